@@ -1,0 +1,1 @@
+"""Compiled kernels, installed as `shunter._kernels`. Private."""

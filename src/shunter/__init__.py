@@ -1,0 +1,1 @@
+"""A batch-scheduling core that makes Kueue's decisions."""

@@ -1,0 +1,1 @@
+"""Frozen, validated descriptions of queues, workloads and nodes."""

@@ -1,43 +1,102 @@
 """Namespaces, nodes and what else the cluster holds besides queues and workloads."""
 
 from collections.abc import Mapping, Sequence
-
-from msgspec import Struct
+from typing import TYPE_CHECKING, Literal
 
 from shunter.model.constraints import Taint
-from shunter.model.quantity import Amount
+from shunter.model.frozen import EMPTY
+from shunter.model.quantity import Amount, AmountLike
+from shunter.model.validation import Model, Name, first_repeat
 
 HOSTNAME = "kubernetes.io/hostname"
+MAX_LEVELS = 16
 
 
-class Namespace(Struct, frozen=True):
-    name: str
-    labels: Mapping[str, str] = {}
+class Namespace(Model, frozen=True):
+    """Labels for the namespace selectors of queues. A namespace that was never applied exists and has none."""
+
+    name: Name
+    labels: Mapping[Name, str] = EMPTY
 
 
-class LimitRange(Struct, frozen=True):
-    name: str
-    namespace: str = "default"
+class Limit(Model, frozen=True, kw_only=True):
+    """Defaults and bounds for each container, or for a whole pod."""
+
+    type: Literal["Container", "Pod"] = "Container"
+    default: Mapping[Name, Amount] = EMPTY  # stands in for a missing limit
+    default_request: Mapping[Name, Amount] = EMPTY
+    min: Mapping[Name, Amount] = EMPTY
+    max: Mapping[Name, Amount] = EMPTY
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            type: Literal["Container", "Pod"] = ...,
+            default: Mapping[str, AmountLike] = ...,
+            default_request: Mapping[str, AmountLike] = ...,
+            min: Mapping[str, AmountLike] = ...,
+            max: Mapping[str, AmountLike] = ...,
+        ) -> None: ...
 
 
-class Topology(Struct, frozen=True):
-    name: str
-    levels: Sequence[str]  # node labels, widest first
+class LimitRange(Model, frozen=True):
+    """Defaults and bounds for the pods of one namespace."""
+
+    name: Name
+    namespace: Name = "default"
+    limits: Sequence[Limit] = ()
 
 
-class Node(Struct, frozen=True):
-    name: str
-    allocatable: Mapping[str, Amount]
-    labels: Mapping[str, str] = {}
+class Topology(Model, frozen=True):
+    """How nodes nest: blocks hold racks, racks hold hosts."""
+
+    name: Name
+    levels: Sequence[Name]  # node labels, widest first
+
+    def _check(self) -> None:
+        if not 1 <= len(self.levels) <= MAX_LEVELS:
+            raise self._invalid(f"levels: expected 1 to {MAX_LEVELS}, got {len(self.levels)}")
+        if repeat := first_repeat(self.levels):
+            raise self._invalid(f"levels: {repeat!r} appears twice")
+        if HOSTNAME in self.levels[:-1]:
+            raise self._invalid(f"levels: {HOSTNAME!r} can only be the last")
+
+
+class Node(Model, frozen=True):
+    """A machine. It takes new pods while it is ready and not cordoned (`unschedulable`)."""
+
+    name: Name
+    allocatable: Mapping[Name, Amount]
+    labels: Mapping[Name, str] = EMPTY
     taints: Sequence[Taint] = ()
     ready: bool = True
     unschedulable: bool = False
 
+    if TYPE_CHECKING:
 
-class Pod(Struct, frozen=True):
+        def __init__(
+            self,
+            name: str,
+            allocatable: Mapping[str, AmountLike],
+            labels: Mapping[str, str] = ...,
+            taints: Sequence[Taint] = ...,
+            ready: bool = ...,
+            unschedulable: bool = ...,
+        ) -> None: ...
+
+
+class Pod(Model, frozen=True):
     """A pod that takes room on a node and belongs to no workload."""
 
-    name: str
-    node: str | None  # None while it takes no room: unbound, ended, or placed by a workload
-    requests: Mapping[str, Amount] = {}
-    namespace: str = "default"
+    name: Name
+    node: Name | None  # None while it takes no room: unbound, ended, or placed by a workload
+    requests: Mapping[Name, Amount] = EMPTY
+    namespace: Name = "default"
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, name: str, node: str | None, requests: Mapping[str, AmountLike] = ..., namespace: str = ...
+        ) -> None: ...

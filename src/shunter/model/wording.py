@@ -1,0 +1,24 @@
+"""Pieces of error messages."""
+
+import reprlib
+from collections.abc import Iterable
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 160
+_brief.maxlevel = 2
+
+
+def show(value: object) -> str:
+    """The repr of a user's value, cut short where it is long."""
+    if isinstance(value, int) and value.bit_length() > 256:
+        return f"a {value.bit_length()}-bit number"  # Python refuses to print the largest.
+    return _brief.repr(value)
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A suffix for a message that names the closest of `known`, or nothing if none is close."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = get_close_matches(name[:300].casefold(), by_folded, n=1, cutoff=0.7) if isinstance(name, str) else []
+    return f" (did you mean {show(by_folded[close[0]])}?)" if close else ""

@@ -5,6 +5,14 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept
+
+
+cdef enum:
+    CACHE_LINE = 64  # bytes
+
+
 cdef struct Entry:
     # Ordered by (major, rank, minor), then by the index's tie-break.
     int64_t major
@@ -39,13 +47,11 @@ cdef inline int64_t ordered_bits(double value) noexcept:
 
 
 cdef inline bint entry_precedes(HeapIndex* index, Entry* a, Entry* b) noexcept:
-    if a.major != b.major:
-        return a.major < b.major
-    if a.rank != b.rank:
-        return a.rank < b.rank
-    if a.minor != b.minor:
-        return a.minor < b.minor
-    return index.precedes != NULL and index.precedes(index.context, a.item, b.item)
+    if index.precedes != NULL and a.minor == b.minor and a.rank == b.rank and a.major == b.major:
+        return index.precedes(index.context, a.item, b.item) != 0
+    # Without branches: which of two siblings comes first is a coin toss, which a processor can't predict.
+    cdef bint within_major = a.rank < <int64_t>b.rank + (a.minor < b.minor)
+    return (a.major < b.major) | ((a.major == b.major) & within_major)
 
 
 cdef inline int heap_reserve(Heap* heap, int64_t size) except -1:
@@ -61,16 +67,43 @@ cdef inline int heap_reserve(Heap* heap, int64_t size) except -1:
     return 0
 
 
+cdef inline void heap_trim(Heap* heap) noexcept:
+    """Halve the room of a large heap that uses under a third of it, whatever was reserved."""
+    if heap.capacity < 1024 or heap.size >= heap.capacity // 3:
+        return
+    cdef void* entries = PyMem_Realloc(heap.entries, heap.capacity // 2 * sizeof(Entry))
+    if entries != NULL:
+        heap.entries = <Entry*>entries
+        heap.capacity //= 2
+
+
 cdef inline void heap_free(Heap* heap) noexcept:
     PyMem_Free(heap.entries)
     heap.entries = NULL
     heap.size = heap.capacity = 0
 
 
+cdef inline int64_t heap_first_child(Heap* heap, HeapIndex* index, int64_t at) noexcept:
+    """Return where the least child of an entry stands. It must have one."""
+    cdef Entry* entries = heap.entries
+    cdef int64_t child, left = 4 * at + 1, right = left + 2
+    if right + 1 >= heap.size:
+        for child in range(left + 1, heap.size):
+            if entry_precedes(index, &entries[child], &entries[left]):
+                left = child
+        return left
+    if 4 * left + 16 < heap.size:  # The grandchildren come next, and in a large heap they are not in the cache.
+        for child in range(16 * <int>sizeof(Entry) // CACHE_LINE + 1):
+            prefetch(<char*>&entries[4 * left + 1] + child * CACHE_LINE)
+    left += entry_precedes(index, &entries[left + 1], &entries[left])
+    right += entry_precedes(index, &entries[right + 1], &entries[right])
+    return left + (right - left) * entry_precedes(index, &entries[right], &entries[left])
+
+
 cdef inline void heap_put(Heap* heap, HeapIndex* index, int64_t at, Entry entry) noexcept:
     """Overwrite the entry at `at`, then restore the order. O(log n)."""
     cdef Entry* entries = heap.entries
-    cdef int64_t start = at, other, child
+    cdef int64_t start = at, other
     while at > 0:
         other = (at - 1) >> 2
         if not entry_precedes(index, &entry, &entries[other]):
@@ -80,10 +113,7 @@ cdef inline void heap_put(Heap* heap, HeapIndex* index, int64_t at, Entry entry)
         at = other
     if at == start:
         while 4 * at + 1 < heap.size:
-            other = 4 * at + 1
-            for child in range(other + 1, min(other + 4, heap.size)):
-                if entry_precedes(index, &entries[child], &entries[other]):
-                    other = child
+            other = heap_first_child(heap, index, at)
             if not entry_precedes(index, &entries[other], &entry):
                 break
             entries[at] = entries[other]

@@ -102,7 +102,7 @@ def _read(settings: Fields) -> Config:
         "resources", ("deviceClassMappings", "excludeResourcePrefixes", "quotaCheckStrategy", "transformations")
     )
     resources.unsupported("deviceClassMappings", "devices claimed through DRA are not charged, so more may be admitted")
-    check = resources.get("quotaCheckStrategy", partial(one_of, ("BlockUndeclared", "IgnoreUndeclared")))
+    check = resources.choice("quotaCheckStrategy", "BlockUndeclared", "IgnoreUndeclared")
     sharing = settings.child("fairSharing", ("enable", "preemptionStrategies"))
     fair_sharing = sharing.build(FairSharing, strategies=sharing.raw.get("preemptionStrategies") or None)
     return settings.build(

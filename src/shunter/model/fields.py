@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from shunter.errors import InvalidInputError, ShunterWarning
 from shunter.model.frozen import EMPTY
+from shunter.model.validation import one_of
 from shunter.model.wording import did_you_mean, show
 
 T = TypeVar("T")
@@ -45,6 +47,10 @@ class Fields:
             near = did_you_mean(name, [key for key in self.raw if isinstance(key, str) and key != name])
             raise self.invalid(name, f"is missing{near.replace('did you mean', 'is it misspelt as')}")
         return value
+
+    def choice(self, name: str, default: str, *others: str) -> Any:
+        """The value of an enumerated field."""
+        return default if self.raw.get(name) in (None, "") else self.get(name, partial(one_of, (default, *others)))
 
     def child(self, name: str, known: Collection[str] | None = None) -> "Fields":
         """The mapping under `name`, empty if there is none. With `known`, its other fields get a warning."""

@@ -22,3 +22,10 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = get_close_matches(name[:300].casefold(), by_folded, n=1, cutoff=0.7) if isinstance(name, str) else []
     return f" (did you mean {show(by_folded[close[0]])}?)" if close else ""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, line breaks included, so that a user's text can't drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

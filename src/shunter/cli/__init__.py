@@ -1,0 +1,46 @@
+"""The `shunter` command. Each subcommand has a module with `register(app)`, and imports what is slow only when run."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from shunter.cli import replay
+from shunter.cli.commands import Commands
+
+app = typer.Typer(
+    cls=Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"shunter {version('shunter')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _shunter(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Make Kueue's scheduling decisions offline, from manifests, dumps and job traces."""
+
+
+for _module in (replay,):
+    _module.register(app)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal can't spell is no reason to stop.
+    app(prog_name="shunter")

@@ -1,0 +1,69 @@
+"""What all commands share: how mistakes, warnings and closed pipes end, and options that take several files."""
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from shunter.errors import ShunterError, ShunterWarning
+from shunter.model.wording import printable
+
+USER_ERROR = 2
+CLOSED_PIPE = 141  # what a shell reports for a command that SIGPIPE ended
+_MAX_WARNINGS = 50
+
+
+def tell(kind: str, message: object) -> None:
+    """Write an error, warning or note to standard error."""
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
+
+
+class Commands(TyperGroup):
+    """Runs a command. A ShunterError or OSError is the user's to fix, so it gets one line and no traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        shown: set[str] = set()
+
+        def show_warning(message: Warning | str, *details: object, **more: object) -> None:
+            if len(shown) <= _MAX_WARNINGS and str(message) not in shown:
+                shown.add(str(message))
+                tell("warning", message if len(shown) <= _MAX_WARNINGS else "further warnings are left out")
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", ShunterWarning)
+                warnings.showwarning = show_warning
+                try:
+                    return super().invoke(ctx)
+                finally:
+                    sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+            raise typer.Exit(CLOSED_PIPE) from None
+        except OSError as error:
+            tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        except ShunterError as error:
+            tell("error", error)
+        raise typer.Exit(USER_ERROR)
+
+
+class SeveralValues(TyperCommand):
+    """A command whose list options take every word up to the next option, so that `--with changes/*.yaml` works."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
+        spread: list[str] = []
+        option = None
+        for index, arg in enumerate(args):
+            if arg == "--":
+                spread += args[index:]
+                break
+            if arg.startswith("-") and arg != "-":
+                option = arg.partition("=")[0]
+            elif option in lists and spread[-1] != option:
+                spread.append(option)
+            spread.append(arg)
+        return super().parse_args(ctx, spread)

@@ -1,0 +1,1 @@
+"""Kubernetes manifests, files of them, and logs of events."""

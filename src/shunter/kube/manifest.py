@@ -1,0 +1,46 @@
+"""What all manifests have in common."""
+
+from shunter.kube.values import label, word
+from shunter.model.fields import Fields
+
+
+class Manifest(Fields):
+    """The top of one Kubernetes object."""
+
+    __slots__ = ("group", "kind", "metadata", "version")
+
+    def __init__(self, raw: object) -> None:
+        super().__init__(raw)
+        self.kind = self.need("kind", word)
+        self.group, _, self.version = (self.get("apiVersion", word) or "").rpartition("/")
+        self.metadata = self.child("metadata")
+
+    @property
+    def name(self) -> str:
+        return self.metadata.need("name", word)
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.get("namespace", word) or "default"
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def old(self) -> bool:
+        """Whether a Kueue object uses the spellings from before v1beta2."""
+        return self.version in ("v1alpha1", "v1beta1")
+
+    def label(self, name: str) -> str | None:
+        return self.metadata.child("labels").get(name, label)
+
+    def annotation(self, name: str) -> str | None:
+        return self.metadata.child("annotations").get(name, label)
+
+    def conditions(self) -> dict[str, Fields]:
+        """The status conditions by type."""
+        return {item.need("type", word): item for item in self.child("status").children("conditions")}
+
+    def true_conditions(self) -> dict[str, Fields]:
+        return {kind: item for kind, item in self.conditions().items() if item.get("status", label) in ("True", "true")}

@@ -33,10 +33,10 @@ class Manifest(Fields):
         return self.version in ("v1alpha1", "v1beta1")
 
     def label(self, name: str) -> str | None:
-        return self.metadata.child("labels").get(name, label)
+        return self.metadata.child("labels").get(name, label) if "labels" in self.metadata else None
 
     def annotation(self, name: str) -> str | None:
-        return self.metadata.child("annotations").get(name, label)
+        return self.metadata.child("annotations").get(name, label) if "annotations" in self.metadata else None
 
     def conditions(self) -> dict[str, Fields]:
         """The status conditions by type."""

@@ -84,7 +84,7 @@ def pod_set_fields(spec: Fields, topology_request: Mapping[str, Any]) -> dict[st
     return {
         "requests": first if plain else EMPTY,
         "template": None if plain else template,
-        "node_selector": spec.get("nodeSelector", labels),
+        "node_selector": spec.get("nodeSelector", labels) or EMPTY,
         "tolerations": read_tolerations(spec),
         "affinity": _affinity(spec),
     }

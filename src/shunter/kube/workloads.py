@@ -1,28 +1,18 @@
 """Manifests of workloads."""
 
-from typing import Any
-
-import msgspec
+from collections.abc import Iterator
 
 from shunter.kube.admissions import read_status
 from shunter.kube.manifest import Manifest
-from shunter.kube.pod_specs import SPEC_FIELDS, essentials, pod_set_fields
+from shunter.kube.pod_sets import read_pod_set, shared, template_shape
 from shunter.kube.values import KUEUE, count, label, timestamp, word
 from shunter.model.fields import Fields
 from shunter.model.validation import flag, integer
-from shunter.model.workloads import PodSet, TopologyRequest, Workload
+from shunter.model.workloads import PodSet, Workload
 
 _COMMON = ("podSets", "queueName", "priority", "active", "maximumExecutionTimeSeconds")
 _FIELDS = frozenset((*_COMMON, "priorityClassRef", "preemptionGates"))
 _OLD_FIELDS = frozenset((*_COMMON, "priorityClassName", "priorityClassSource"))
-_LAYERS = "podsetSliceRequiredTopologyConstraints"
-_TOPOLOGY_FIELDS = f"""
-    required preferred unconstrained podIndexLabel subGroupIndexLabel subGroupCount podSetGroupName
-    podSetSliceRequiredTopology podSetSliceSize {_LAYERS}
-"""
-
-_MAX_CACHED, _MAX_CACHED_BYTES = 4096, 8192
-_cache: dict[bytes, tuple[tuple[PodSet, ...], list[str]]] = {}  # pod sets and their warnings
 
 
 def read_workload(manifest: Manifest) -> Workload:
@@ -31,7 +21,7 @@ def read_workload(manifest: Manifest) -> Workload:
     spec.unsupported("preemptionGates", "the workload may preempt as if its gates were open")
     for annotation in ("priority-boost", "workload-allowed-resource-flavors"):
         annotations.unsupported(f"{KUEUE}/{annotation}", "it is ignored, as with Kueue's default feature gates")
-    pod_sets = _shared_pod_sets(spec)
+    pod_sets = _pod_sets(spec)
     return Workload(
         manifest.key,
         spec.get("queueName", word) or "",
@@ -74,67 +64,18 @@ def _gate(manifest: Manifest, annotations: Fields) -> str | None:
     return waiting if waiting in manifest.true_conditions() and "admission" not in manifest.child("status") else None
 
 
-def _shared_pod_sets(spec: Fields) -> tuple[PodSet, ...]:
-    """Most workloads repeat a few shapes. Those are read once, and share one tuple."""
-    shape = _shape(spec.raw.get("podSets"))
-    entry = _cache.get(shape)
-    if entry is None:
-        own = Fields(spec.raw, spec.path)
-        known = ("name", "template", "count", "minCount", "topologyRequest")
-        entry = tuple(map(_pod_set, own.children("podSets", known))), own.notes
-        if not entry[0]:
-            raise spec.invalid("podSets", "is missing or empty")
-        if 0 < len(shape) <= _MAX_CACHED_BYTES:
-            if len(_cache) >= _MAX_CACHED:
-                _cache.clear()
-            _cache[shape] = entry
-    spec.notes += entry[1]
-    return entry[0]
+def _pod_sets(spec: Fields) -> tuple[PodSet, ...]:
+    def shape() -> list[object]:
+        return [{**item, "template": template_shape(item["template"])} for item in spec.raw["podSets"]]
 
+    def read() -> Iterator[PodSet]:
+        for item in spec.children("podSets", ("name", "template", "count", "minCount", "topologyRequest")):
+            name, pods, least = item.get("name", word) or "main", item.get("count", count), item.get("minCount", count)
+            request = item.child("topologyRequest") if "topologyRequest" in item else None
+            yield read_pod_set(
+                item.child("template", ("metadata", "spec")), name, 1 if pods is None else pods, least, request
+            )
 
-def _shape(pod_sets: Any) -> bytes:
-    """All that `_pod_set` looks at. Empty for unusual data, which is then read, or refused, without the cache."""
-    try:
-        return msgspec.msgpack.encode(
-            [{**item, "template": [list(item["template"]), essentials(item["template"]["spec"])]} for item in pod_sets]
-        )
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
-        return b""
-
-
-def _pod_set(item: Fields) -> PodSet:
-    request = item.child("topologyRequest", _TOPOLOGY_FIELDS.split())
-    name = item.get("name", word) or "main"
-    if "template" not in item:
-        raise item.invalid("template", "is missing")
-    return item.build(
-        PodSet,
-        count=item.get("count", count),
-        name=name,
-        min_count=item.get("minCount", count),
-        topology=_topology_request(request, name) if "topologyRequest" in item else None,
-        **pod_set_fields(item.child("template", ("metadata", "spec")).child("spec", SPEC_FIELDS), request.raw),
-    )
-
-
-def _topology_request(request: Fields, pod_set: str) -> TopologyRequest:
-    slices = [
-        (layer.need("topology", word), layer.need("size", integer))
-        for layer in request.children(_LAYERS, ("topology", "size"))
-    ]
-    level, size = request.get("podSetSliceRequiredTopology", word), request.get("podSetSliceSize", integer)
-    if level is not None and size is not None:
-        if slices:
-            raise request.invalid(_LAYERS, f"pod set {pod_set!r} can't have podSetSliceRequiredTopology as well")
-        slices = [(level, size)]
-    elif level is not None or size is not None:
-        problem = f"pod set {pod_set!r} needs both this and podSetSliceRequiredTopology, or neither"
-        raise request.invalid("podSetSliceSize", problem)
-    return request.build(
-        TopologyRequest,
-        required=request.get("required", word),
-        preferred=request.get("preferred", word),
-        unconstrained=request.get("unconstrained", flag),
-        slices=slices,
-        group=request.get("podSetGroupName", word),
-    )
+    if not spec.raw.get("podSets"):
+        raise spec.invalid("podSets", "is missing or empty")
+    return shared(shape, read, spec.notes)

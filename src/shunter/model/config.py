@@ -86,15 +86,16 @@ def to_config(value: Config | Mapping[str, Any] | None) -> Config:
     if isinstance(value, Config):
         return value
     try:
-        settings = Fields({} if value is None else value).expect(_SETTINGS.split())
-        config = _read(settings)
+        settings = Fields({} if value is None else value)
+        config = read_config(settings)
     except InvalidInputError as error:
         raise InvalidInputError(f"Configuration: {error}") from None
     warn("Configuration", settings.notes)
     return config
 
 
-def _read(settings: Fields) -> Config:
+def read_config(settings: Fields) -> Config:
+    settings.expect(_SETTINGS.split())
     settings.unsupported("admissionFairSharing", "queues that use it are ordered by priority and age, not past usage")
     if _enabled(settings, "waitForPodsReady"):
         settings.unsupported("waitForPodsReady", "admissions don't wait for earlier pods, and slow starters stay")

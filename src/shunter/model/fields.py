@@ -89,4 +89,4 @@ class Fields:
 
 def warn(label: str, notes: Iterable[str]) -> None:
     for note in notes:
-        warnings.warn(f"{label}: {note}", ShunterWarning, stacklevel=3)
+        warnings.warn(f"{label}: {note}" if label else note, ShunterWarning, stacklevel=3)

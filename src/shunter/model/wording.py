@@ -19,7 +19,7 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     """A suffix for a message that names the closest of `known`, or nothing if none is close."""
     from difflib import get_close_matches
 
-    by_folded = {candidate.casefold(): candidate for candidate in known}
+    by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
     close = get_close_matches(name[:300].casefold(), by_folded, n=1, cutoff=0.7) if isinstance(name, str) else []
     return f" (did you mean {show(by_folded[close[0]])}?)" if close else ""
 

@@ -1,0 +1,40 @@
+"""Names that refer to objects that don't exist."""
+
+from collections.abc import Iterator, Sequence
+
+from shunter.model.cluster import Node, Topology
+from shunter.model.queues import ANY_FLAVOR, ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from shunter.model.wording import did_you_mean, show
+
+_MAX_LISTED = 20  # Each suggestion compares the name with all others.
+
+
+def dangling_references(objects: Sequence[object]) -> list[str]:
+    names: dict[type, set[str]] = {ResourceFlavor: {ANY_FLAVOR}, ClusterQueue: set(), Topology: set(), Node: set()}
+    for item in objects:
+        if isinstance(item, ResourceFlavor | ClusterQueue | Topology | Node):
+            names[type(item)].add(item.name)
+    users: dict[tuple[type, str], list[str]] = {}
+    for item in objects:
+        for user, kind, name in _references(item):
+            if name not in names[kind]:
+                users.setdefault((kind, name), []).append(f"{type(item).__name__} {show(user)}")
+    messages = [
+        f"{first}{f' and {len(others)} more' if others else ''}: {kind.__name__} {show(name)} is not in the files"
+        + did_you_mean(name, names[kind])
+        for (kind, name), (first, *others) in list(users.items())[:_MAX_LISTED]
+    ]
+    if len(users) > _MAX_LISTED:
+        messages.append(f"{len(users) - _MAX_LISTED} more objects are referred to, but not in the files")
+    if not names[Node] and any(isinstance(item, ResourceFlavor) and item.topology for item in objects):
+        messages.append("a flavor has a topology, but there is no Node in the files to place pods on")
+    return messages
+
+
+def _references(item: object) -> Iterator[tuple[str, type, str]]:
+    if isinstance(item, ClusterQueue | Cohort):
+        yield from ((item.name, ResourceFlavor, flavor) for group in item.quota for flavor in group.flavors)
+    elif isinstance(item, LocalQueue):
+        yield f"{item.namespace}/{item.name}", ClusterQueue, item.cluster_queue
+    elif isinstance(item, ResourceFlavor) and item.topology:
+        yield item.name, Topology, item.topology

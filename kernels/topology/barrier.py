@@ -1,0 +1,35 @@
+"""The hosts that taints, selectors and affinity keep some pods off."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shunter._kernels.topology.records import CHUNK_SIZE
+from shunter._kernels.topology.tree import Leaf, Tree
+from shunter.model.matching import node_exclusion
+from shunter.model.workloads import PodSet
+
+
+class Barrier:
+    """For each leaf of a tree, why pods like those of `pod_set` may not go there. The tree keeps it up to date."""
+
+    def __init__(self, tree: Tree, pod_set: PodSet) -> None:
+        self.pod_set = pod_set
+        self.barred: NDArray[np.int32] = np.zeros(-(-len(tree.leaves) // CHUNK_SIZE) * CHUNK_SIZE, np.int32)
+        self._tolerations = tree.flavor.tolerations
+        self._by_host = tree.by_host  # As in Kueue, a domain of several nodes bars nothing.
+        choosy = pod_set.node_selector or pod_set.affinity is not None
+        if tree.by_host:
+            self.judge(tree.leaves if choosy else [leaf for leaf in tree.leaves if leaf.node.taints])
+
+    def cause(self, leaf: Leaf) -> str | None:
+        return node_exclusion(leaf.node, self.pod_set, self._tolerations) if self._by_host else None
+
+    def judge(self, leaves: Iterable[Leaf]) -> None:
+        verdicts = {leaf.position: self.cause(leaf) is not None for leaf in leaves}
+        self.barred[list(verdicts)] = list(verdicts.values())
+
+    def renumber(self, origins: NDArray[np.int32]) -> None:
+        """Follow the leaves, which were at `origins` or, where that is -1, are new."""
+        self.barred = np.append(self.barred, np.int32(0))[origins]

@@ -1,0 +1,84 @@
+"""Say why pods find no room."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from shunter._kernels.topology.barrier import Barrier
+from shunter._kernels.topology.census import Solver, level_problem
+from shunter._kernels.topology.draft import Group
+from shunter._kernels.topology.gang import Kind
+from shunter._kernels.topology.inventory import path_in
+from shunter._kernels.topology.ledger import Ledger
+from shunter._kernels.topology.tree import Tree
+from shunter.model.cluster import Node
+from shunter.results import PlacementFailure
+
+
+def describe(
+    solver: Solver, ledger: Ledger, nodes: Iterable[Node], group: Group, flavor: str, plane: int
+) -> PlacementFailure:
+    """Explain the failure of a group, while the pods that were placed before it are still charged. O(nodes)."""
+    tree, workers, wanted = group.tree, group.workers, group.count
+    name = workers.pod_set.name
+    if tree is None:
+        return PlacementFailure(name, flavor, workers.level, wanted, 0, 0, {}, f"flavor {flavor} has no topology")
+    tree.sync()
+    unavailable = Counter(
+        "cordoned" if node.ready else "not ready"
+        for node in nodes
+        if (node.unschedulable or not node.ready) and path_in(tree, node) is not None
+    )
+    n_nodes = len(tree.homes) + unavailable.total()
+    if problem := level_problem(tree, workers):
+        return PlacementFailure(name, flavor, workers.level, wanted, 0, n_nodes, {}, problem)
+
+    level = workers.level if workers.required else None
+    fitting, leader_fits = _most_that_fit(solver, tree, plane, group, 0 if level is None else tree.level_of[level])
+    excluded = dict(sorted((unavailable + _exclusions(ledger, tree, plane, workers.kind)).items()))
+    where = "on all nodes together" if level is None else f"in the best domain of level {level}"
+    if group.within is not None:
+        where = f"in {'/'.join(group.within)}, where the others run"
+    if not n_nodes:
+        message = f"no node has the labels of flavor {flavor} and of its topology's levels"
+    elif group.leader is not None and not leader_fits:
+        message = f"the leader {group.leader.pod_set.name} fits on none of the {n_nodes} nodes"
+    else:
+        terms = [f"in slices of {size} per {label}" for label, size in workers.kind.slices]
+        terms += ["beside the leader"] * (group.leader is not None)
+        message = ", ".join([f"{fitting} of {wanted} pods fit {where}", *terms])
+    if excluded:
+        causes = ", ".join(f"{cause}: {count}" for cause, count in excluded.items())
+        message += f"; of {n_nodes} nodes, {sum(excluded.values())} take no pod ({causes})"
+    return PlacementFailure(name, flavor, level, wanted, fitting, n_nodes, excluded, message)
+
+
+def _most_that_fit(solver: Solver, tree: Tree, plane: int, group: Group, level: int) -> tuple[int, bool]:
+    leader = None if group.leader is None else group.leader.kind
+    census = solver.counted(tree, plane, group.workers.kind, leader, group.within)
+    if census is None:
+        return 0, leader is None or solver.counted(tree, plane, leader, None, None) is not None
+    start, stop = tree.arrays["level_start"][level : level + 2]
+    counts = census.counts[:, start:stop]
+    if leader is None:
+        return int(counts[-1].max()) * int(census.units[0]), True
+    return int((counts[3] * counts[4]).max()) * int(census.units[0]), bool(counts[4].any())
+
+
+def _exclusions(ledger: Ledger, tree: Tree, plane: int, kind: Kind) -> Counter[str]:
+    """Count each node that takes no pod under its first cause."""
+    barrier = tree.barriers.get(kind.constraints) or Barrier(tree, kind.pod_set)
+    sizes = np.array([len(leaf.members) for leaf in tree.leaves], np.int64)
+    causes: Counter[str] = Counter()
+    for position in np.flatnonzero(barrier.barred):
+        causes[str(barrier.cause(tree.leaves[position]))] += int(sizes[position])
+    left = barrier.barred[: len(sizes)] == 0
+    for resource, amount in sorted(kind.amounts.items()):
+        if resource in ledger.rows:
+            short = left & (tree.arrays["amounts"][plane, ledger.rows[resource], : len(sizes)] < amount)
+        else:
+            short = left & np.array([leaf.capacity.get(resource, 0) < amount for leaf in tree.leaves], bool)
+        causes[f"insufficient {resource}"] = int(sizes[short].sum())
+        left &= ~short
+    return causes

@@ -1,0 +1,214 @@
+"""The placer that the scheduling cycle calls; see placer.pxd."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+from shunter._kernels.placer cimport Ask, Layout, Placer
+from shunter._kernels.topology.census cimport Solver
+from shunter._kernels.topology.draft cimport Draft, new_draft
+from shunter._kernels.topology.gang cimport Gang, Kinds, Request
+from shunter._kernels.topology.ledger cimport Ledger, Plan, Share
+from shunter._kernels.topology.tree cimport EMPTY, LIVE, Leaf, Site, Tree, int128
+
+from shunter._kernels.topology.audit import audit
+from shunter._kernels.topology.diagnosis import describe
+from shunter._kernels.topology.inventory import Inventory
+
+
+@cython.final
+cdef class Fabric(Placer):
+    """Nodes, the flavors over them, and the layouts on them. Making the first one compiles or loads the kernels."""
+
+    cdef readonly Ledger ledger
+    cdef readonly Solver solver
+    cdef readonly object inventory
+    cdef Kinds kinds
+    cdef dict flavor_ids
+    cdef list names       # by flavor id
+    cdef list trees       # by flavor id; None for a flavor that isn't set
+    cdef int64_t version  # changes with the inventory
+
+    def __init__(self, *, bint balanced, bint least_free):
+        self.ledger, self.kinds = Ledger(), Kinds()
+        self.solver = Solver(self.ledger, balanced, least_free)
+        self.inventory = Inventory(self.ledger)
+        self.flavor_ids, self.names, self.trees, self.version = {}, [], [], 1
+
+    def set_node(self, node):
+        self.version += 1
+        self.inventory.set_node(node.name, node)
+
+    def remove_node(self, name):
+        self.version += 1
+        self.inventory.set_node(name, None)
+
+    def set_pod(self, pod):
+        self.version += 1
+        self.inventory.set_pod((pod.namespace, pod.name), pod)
+
+    def remove_pod(self, namespace, name):
+        self.version += 1
+        self.inventory.set_pod((namespace, name), None)
+
+    def set_flavor(self, flavor, topology):
+        cdef Tree tree = self.trees[self.flavor_id(flavor.name)]
+        if tree is None or tree.flavor != flavor or tree.levels != tuple(topology.levels):
+            self.set_tree(flavor.name, Tree(flavor, topology.levels, self.ledger.resources))
+
+    def remove_flavor(self, name):
+        if name in self.flavor_ids:
+            self.set_tree(name, None)
+
+    cdef int set_tree(self, name, Tree tree) except -1:
+        self.version += 1
+        self.trees[self.flavor_ids[name]] = tree
+        self.inventory.set_tree(self.flavor_ids[name], tree)
+        return 0
+
+    def flavor_id(self, name):
+        if name not in self.flavor_ids:
+            self.flavor_ids[name] = len(self.names)
+            self.names.append(name)
+            self.trees.append(None)
+        return self.flavor_ids[name]
+
+    def has_levels(self, flavor_name, pod_set):
+        """Whether the flavor's topology has every level that an explicit request names."""
+        cdef Tree tree = self.trees[self.flavor_id(flavor_name)]
+        wish = pod_set.topology
+        if tree is None or wish is None:
+            return False
+        for label, _ in wish.slices:
+            if label not in tree.level_of:
+                return False
+        level = wish.required or wish.preferred
+        return level in tree.level_of if level else bool(wish.slices or wish.unconstrained)
+
+    def compile_gang(self, pod_sets):
+        return Gang.__new__(Gang, self.kinds, pod_sets)
+
+    def load_layout(self, Gang gang not None, parts):
+        """Make a layout from (pod set index, flavor name, domains) triples, whether or not those exist yet."""
+        cdef Plan plan = Plan.__new__(Plan)
+        plan.shares = [
+            self.ledger.share(part, self.flavor_id(flavor), (<Request>gang.requests[part]).kind, dict(domains))
+            for part, flavor, domains in parts
+        ]
+        return plan
+
+    def check_invariants(self, occupied):
+        """Recompute usage, trees and cached counts from scratch; for tests."""
+        audit(self, occupied)
+
+    cdef Layout place(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous):
+        cdef Gang compiled = <Gang>gang
+        cdef Ask* last = &compiled.empty_ask
+        cdef Draft draft
+        if n_asks != 1 or previous is not None:
+            draft = self.draft(compiled, asks, n_asks, empty, previous, True)
+            try:
+                return draft.place(<Plan>previous)
+            finally:
+                draft.undo()
+        if not empty:
+            self.ledger.flush()
+            return self.place_one(compiled, asks, LIVE)
+        if not (compiled.empty_version == self.version and last.part == asks.part and last.flavor == asks.flavor
+                and last.count == asks.count):
+            compiled.empty_layout = self.place_one(compiled, asks, EMPTY)
+            compiled.empty_version, last[0] = self.version, asks[0]
+        return compiled.empty_layout
+
+    cdef Plan place_one(self, Gang gang, Ask* ask, int plane):
+        cdef Tree tree = <Tree>self.trees[ask.flavor]
+        if tree is None:
+            return None
+        shares = self.solver.solve(tree, ask.flavor, plane, <Request>gang.requests[ask.part], None, ask.count, None)
+        if shares is None:
+            return None
+        cdef Plan plan = Plan.__new__(Plan)
+        plan.shares = shares
+        return plan
+
+    cdef Draft draft(self, Gang gang, Ask* asks, int n_asks, bint empty, Layout previous, bint grouped):
+        if not empty:
+            self.ledger.flush()
+        if previous is not None:
+            self.ledger.bind(<Plan>previous)
+        return new_draft(self.solver, self.trees, self.names, gang, asks, n_asks, EMPTY if empty else LIVE, grouped)
+
+    cdef int can_place(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous) except -1:
+        if n_asks != 1 or previous is not None:
+            return self.place(gang, asks, n_asks, empty, previous) is not None
+        cdef Tree tree = <Tree>self.trees[asks.flavor]
+        if not empty:
+            self.ledger.flush()
+        return tree is not None and self.solver.fits(
+            tree, EMPTY if empty else LIVE, <Request>(<Gang>gang).requests[asks.part], None, asks.count
+        )
+
+    cdef Layout repair(self, object gang, Ask* asks, int n_asks, Layout current, str host):
+        cdef Draft draft = self.draft(<Gang>gang, asks, n_asks, False, current, False)
+        try:
+            return draft.repair(self.kinds, <Plan>current, host)
+        finally:
+            draft.undo()
+
+    cdef int has_room(self, Layout wanted, Layout held) except -1:
+        cdef Tree tree
+        self.ledger.flush()
+        for share in (<Plan>wanted).shares:
+            if (tree := <Tree>self.trees[(<Share>share).flavor]) is not None:
+                tree.sync()
+        # The empty plane is zero between trials, so it can add up what the layout needs beyond what is held.
+        self.add_up(<Plan>wanted, 1)
+        self.add_up(<Plan>held, -1)
+        try:
+            for share in (<Plan>wanted).shares:
+                if not _has_room(<Tree>self.trees[(<Share>share).flavor], <Share>share):
+                    return False
+            return True
+        finally:
+            self.add_up(<Plan>wanted, -1)
+            self.add_up(<Plan>held, 1)
+
+    cdef int add_up(self, Plan plan, int times) except -1:
+        if plan is not None:
+            self.ledger.bind(plan)
+            for share in plan.shares:
+                (<Share>share).tally(EMPTY, times)
+        return 0
+
+    cdef int occupy(self, Layout layout) except -1:
+        return self.ledger.occupy(<Plan>layout, 1)
+
+    cdef int vacate(self, Layout layout) except -1:
+        return self.ledger.occupy(<Plan>layout, -1)
+
+    cdef object diagnose(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous):
+        cdef Draft draft = self.draft(<Gang>gang, asks, n_asks, empty, previous, True)
+        try:
+            if draft.place(<Plan>previous) is not None:
+                return None
+            nodes, flavor = self.inventory.nodes.values(), self.names[draft.failed.flavor]
+            return describe(self.solver, self.ledger, nodes, draft.failed, flavor, draft.plane)
+        finally:
+            draft.undo()
+
+
+cdef bint _has_room(Tree tree, Share share) except -1:
+    """Whether each leaf of the share has as much free as its site's empty plane holds. The tree is synced."""
+    cdef Leaf leaf
+    cdef int128 extra
+    cdef int64_t row
+    cdef int entry
+    for site in share.sites:
+        leaf = None if tree is None else tree.leaf_at(<Site>site)
+        for entry in range(share.kind.n_demands):
+            row = share.kind.demand[2 * entry]
+            extra = (<Site>site).used[2 * row + EMPTY]
+            if extra > 0 and (
+                leaf is None or extra > (<int64_t*>tree.terrain[LIVE].free.address)[row * tree.stride + leaf.position]
+            ):
+                return False
+    return True

@@ -1,0 +1,62 @@
+"""Pod sets, in the form that placement reads; see gang.pxd."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+
+from shunter.model.quantity import MAX_AMOUNT, to_base
+
+cdef Py_ssize_t MAX_KINDS = 1024
+
+
+@cython.final
+cdef class Kind:
+    def __cinit__(self, pod_set, tuple constraints, tuple slices):
+        self.pod_set, self.constraints, self.slices = pod_set, constraints, slices
+        self.amounts = {name: to_base(name, amount) for name, amount in pod_set.requests.items() if amount}
+        self.amounts["pods"] = min(self.amounts.get("pods", 0) + 1, MAX_AMOUNT)
+
+    def __dealloc__(self):
+        PyMem_Free(self.demand)
+
+
+@cython.final
+cdef class Request:
+    pass
+
+
+@cython.final
+cdef class Gang:
+    def __cinit__(self, Kinds kinds, pod_sets):
+        self.requests = [kinds.request(pod_set, part, None) for part, pod_set in enumerate(pod_sets)]
+
+
+@cython.final
+cdef class Kinds:
+    """The kinds seen lately. One that is forgotten works on, and merely shares no counts with its successor."""
+
+    def __cinit__(self):
+        self.known = {}
+
+    cdef Request request(self, pod_set, int part, tuple slices):
+        """`slices`, unless None, stand in for those of the pod set."""
+        cdef Request request = Request.__new__(Request)
+        request.pod_set, request.part = pod_set, part
+        wish = pod_set.topology
+        if wish is None:
+            request.anywhere, slices = True, ()
+        else:
+            request.required = wish.required is not None
+            request.level, request.group = wish.required or wish.preferred, wish.group
+            slices = wish.slices if slices is None else slices
+            request.anywhere = request.level is None and (wish.unconstrained or not wish.explicit)
+        request.unconstrained = request.anywhere or (request.level is None and len(slices) > 0)
+
+        selector = pod_set.node_selector
+        constraints = (tuple(selector.items()) if selector else (), pod_set.tolerations, pod_set.affinity)
+        key = (tuple(pod_set.requests.items()), constraints, slices)
+        request.kind = self.known.get(key)
+        if request.kind is None:
+            if len(self.known) >= MAX_KINDS:
+                self.known.clear()
+            request.kind = self.known[key] = Kind(pod_set, constraints, slices)
+        return request

@@ -1,0 +1,86 @@
+# The memory that Cython hands to the Numba kernels. Every field is 8 bytes wide, so there is no padding to agree on.
+#
+# Domains are numbered level by level, and within a level in the order of their label values. Level 0 holds domain 0
+# alone, the whole flavor; the last level holds the leaves. So a domain's children are a range, and so are its
+# descendants at any level, and the lower number wins Kueue's last tie-break.
+
+from libc.stdint cimport int64_t
+
+
+cdef enum:
+    CHUNK = 32  # Leaves are recounted, and skipped by scans, in aligned runs of this many.
+
+
+cdef enum:  # Query.task
+    COUNT = 0    # only bring the counts up to date
+    TEST = 1     # whether the pods fit
+    PLACE = 2    # where they go
+    DESCEND = 3  # where they go, given the picks at Query.level
+
+
+cdef enum:  # What the kernel returns. A compiled callback that raises returns 0.
+    NO_ROOM = 1
+    FITS = 2
+
+
+cdef struct Span:
+    int64_t address
+    int64_t length  # in items
+
+
+cdef struct Terrain:
+    # A tree and its free room.
+    int64_t depth       # the level of the leaves
+    int64_t first_leaf  # leaf i is domain first_leaf + i
+    int64_t n_leaves
+    int64_t n_chunks
+    int64_t huge        # whether some amount is too large to divide as a double
+    int64_t clock       # ticks at each change of a chunk
+    Span level_start    # int32 (depth + 2,)
+    Span first_child    # int32 (first_leaf + 1,)
+    Span parent         # int32 (n_domains,)
+    Span free           # int64 (n_resources, n_chunks * CHUNK), never negative
+    Span changed_at     # int64 (n_chunks + 1,), by the clock
+    Span older          # int32 (n_chunks + 1,): chunks in a ring by last change; entry n_chunks is the head
+    # Scratch space.
+    Span marks          # int32 (n_domains,), all zero between calls
+    Span queue          # int32 (n_domains,)
+    Span ranges         # int32 (2 * n_domains,): start, stop, start, stop...
+    Span picks          # int64 (n_domains,): domain << 32 | pods
+
+
+cdef struct Tally:
+    # How many pods of one kind fit in each domain. Counts saturate at 2**31 - 1.
+    int64_t seen         # Terrain.clock when the counts were last right, or -1
+    int64_t slice_level  # of the outermost slices; without slices, a slice is one pod on a leaf
+    int64_t sliced       # if not, `slices` is the same memory as `pods`
+    int64_t led          # whether there is a leader; if not, the two `_led` spans repeat the plain ones
+    Span demand          # int64 (n, 3): resource, a worker's amount, the leader's amount
+    Span units           # int32 (depth + 1,): the pods in a slice at each level
+    Span barred          # int32 (n_chunks * CHUNK,): nonzero where the pods may not go
+    Span present         # int32 (n_chunks,): bit min(n, 31) is set if a leaf of the chunk takes n slices
+    # int32 (first_leaf + n_chunks * CHUNK,) each.
+    Span pods
+    Span slices          # in units of the domain's level
+    Span pods_led        # if the domain also takes the leader, where that costs least
+    Span slices_led
+    Span leader          # 1 if the leader fits; empty without one
+
+
+cdef struct Query:
+    int64_t task
+    int64_t pods        # workers
+    int64_t level
+    int64_t required    # all in one domain of `level`
+    int64_t climbs      # failing that, one domain of a higher level is tried
+    int64_t least_free  # fill the fullest domains first, not as few as possible
+    # The answer.
+    int64_t begin       # Terrain.picks[begin:end] are the leaves, in order; some may have no pods
+    int64_t end
+    int64_t leader      # the leader's domain, or -1
+
+
+ctypedef int64_t (*Kernel)(Terrain*, Tally*, Query*) noexcept nogil
+
+
+cdef Span span_of(array) except *

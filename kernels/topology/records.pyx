@@ -1,0 +1,38 @@
+"""The structs and constants of records.pxd, as Numba reads them."""
+
+import numpy as np
+
+
+cdef extern from "Python.h":
+    enum:
+        PyBUF_SIMPLE
+    int PyObject_GetBuffer(object, Py_buffer*, int) except -1
+    void PyBuffer_Release(Py_buffer*)
+
+
+cdef Span span_of(array) except *:
+    """Point at a contiguous array, which the caller keeps alive."""
+    cdef Py_buffer view
+    cdef Span span
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    span.address = <int64_t>view.buf
+    span.length = view.len // view.itemsize
+    PyBuffer_Release(&view)
+    return span
+
+
+def _dtypes():
+    cdef Terrain terrain
+    cdef Tally tally
+    cdef Query query
+    return (
+        np.asarray(<Terrain[:1]>&terrain).dtype,
+        np.asarray(<Tally[:1]>&tally).dtype,
+        np.asarray(<Query[:1]>&query).dtype,
+    )
+
+
+TERRAIN, TALLY, QUERY = _dtypes()
+CHUNK_SIZE = CHUNK
+TASKS = COUNT, TEST, PLACE, DESCEND
+ANSWERS = NO_ROOM, FITS

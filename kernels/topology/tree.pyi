@@ -1,0 +1,43 @@
+from collections.abc import MutableMapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from shunter._kernels.topology.barrier import Barrier
+from shunter._kernels.topology.census import Census
+from shunter.model.cluster import Node
+from shunter.model.queues import ResourceFlavor
+
+class Site:
+    domain: tuple[str, ...]
+    def __init__(self, domain: tuple[str, ...]) -> None: ...
+    def usage(self, plane: int) -> dict[int, int]: ...
+
+class Leaf:
+    site: Site
+    tree: Tree | None
+    position: int
+    path: tuple[str, ...]
+    node: Node
+    members: dict[str, tuple[Node, dict[str, int]]]
+    capacity: dict[str, int]
+    def __init__(self, site: Site, path: tuple[str, ...]) -> None: ...
+
+class Tree:
+    flavor: ResourceFlavor
+    levels: tuple[str, ...]
+    level_of: dict[str, int]
+    by_host: bool
+    homes: dict[str, Leaf]
+    leaves: list[Leaf]
+    epoch: int
+    arrays: dict[str, NDArray[Any]]
+    censuses: tuple[dict[object, Census], dict[object, Census]]
+    barriers: MutableMapping[object, Barrier]
+    def __init__(self, flavor: ResourceFlavor, levels: Sequence[str], resources: list[str]) -> None: ...
+    def add(self, leaf: Leaf) -> None: ...
+    def remove(self, leaf: Leaf) -> None: ...
+    def edit(self, leaf: Leaf) -> None: ...
+    def forget_counts(self) -> None: ...
+    def leaf_at(self, site: Site) -> Leaf | None: ...
+    def sync(self) -> int: ...

@@ -23,7 +23,7 @@ test: build
 lint: build
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(KERNELS)
+	PATH=$(abspath $(BIN)):$$PATH cython-lint $(KERNELS)
 	rm -rf build/typed && mkdir -p build/typed
 	cp -Rp src/shunter build/typed && cp -Rp kernels build/typed/shunter/_kernels
 	$(BIN)/mypy build/typed/shunter

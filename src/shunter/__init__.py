@@ -5,7 +5,7 @@ from typing import Any
 
 _HOMES = {
     "errors": "InvalidInputError ShunterError ShunterWarning StateError UnknownKeyError",
-    "model.cluster": "LimitRange Namespace Node Pod Topology",
+    "model.cluster": "Limit LimitRange Namespace Node Pod Topology",
     "model.config": "Config FairSharing Transformation",
     "model.constraints": "AffinityTerm Requirement Selector Taint Toleration",
     "model.queues": "ClusterQueue Cohort Fungibility LocalQueue Preemption Quota ResourceFlavor ResourceGroup",
@@ -16,11 +16,11 @@ _HOMES = {
     "kube.replay": "Replayer",
     "kube.recorder": "Recorder",
     "placement": "Placement",
-    "queue": "QueueCounts QueueItem SchedulingQueue",
+    "queue": "QueueCounts QueueItem QueueStats SchedulingQueue",
     "queue_waiting": "AsyncQueue BlockingQueue",
-    "dispatch": "Action Dispatcher",
-    "federation": "Federation",
-    "hosts.runner": "Runner",
+    "dispatch": "Action Dispatcher DispatchStatus",
+    "federation": "ClusterAdmission ClusterEviction ClusterReason Federation FederationDecisions",
+    "hosts.runner": "Runner StopToken",
     "sim": "simulate",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

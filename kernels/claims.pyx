@@ -1,0 +1,127 @@
+"""See claims.pxd."""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from shunter._kernels.admissions cimport Admission
+from shunter._kernels.attempts cimport FIT, SKIPPED, Victims, lift, lower
+from shunter._kernels.quota cimport Charge, available, charge, count_running, least, positive
+from shunter._kernels.running cimport roster_add, roster_remove
+from shunter._kernels.workloads cimport details_of, is_active
+
+
+cdef int stake_claim(Ledger ledger, Slot slot, object admission) except -1:
+    if details_of(slot).claim is None:
+        ledger.epoch += 1
+    slot.details.claim = admission
+    ledger.claimants[slot.key] = slot
+    return 0
+
+
+def by_rank(Slot slot):
+    return -<long long>slot.priority, slot.arrival.time, slot.arrival.order
+
+
+@cython.final
+cdef class Claims:
+    def __cinit__(self, Ledger ledger not None):
+        self.ledger = ledger
+        self.posted = {}
+
+    cdef int drop_stale(self) except -1:
+        """A claim lasts only while its workload is the head of an admitting queue."""
+        cdef Slot slot
+        for slot in list(self.ledger.claimants.values()):
+            queue = slot.details.claim.home
+            if not (is_active(slot) and queue.node.admitting and self.ledger.pending.head(queue) is slot):
+                self.ledger.drop_claim(slot)
+        return self.ledger.pending.apply_wakes()
+
+    cdef int post(self) except -1:
+        """Charge each claim as far as quota is free: the rest is still held by the victims."""
+        cdef Slot slot
+        cdef Admission stand_in
+        cdef Charge* charges
+        cdef int32_t i
+        for slot in sorted(self.ledger.claimants.values(), key=by_rank):
+            stand_in = slot.details.claim.scaled(slot.shape.counts)
+            self.ledger.label(slot, stand_in)
+            stand_in.holding.stopping = stand_in.holding.is_claim = True
+            if stand_in.layout is not None:
+                self.ledger.placer.occupy(stand_in.layout)
+            charges = stand_in.holding.charges
+            for i in range(stand_in.holding.n_charges):
+                charges[i].amount = least(charges[i].amount, positive(available(charges[i].account)))
+                charge(charges[i].account, charges[i].amount)
+            roster_add(&stand_in.home.roster, &stand_in.holding)
+            count_running(&stand_in.home.node, 1)
+            self.posted[slot.index] = stand_in
+        return 0
+
+    cdef int nominate(self, Nominator nominator, Attempt attempt) except -1:
+        """Nominate a head with its own claim set aside. It evicts on no other flavor while the claimed ones will do."""
+        cdef Admission claim = self.posted.get(attempt.slot.index)
+        if claim is None:
+            return nominator.nominate(attempt)
+        cdef Charge* charges = claim.holding.charges
+        cdef int32_t i
+        cdef bint strays = False
+        lift(&claim.holding, self.ledger.placer)
+        try:
+            nominator.nominate(attempt)
+            for i in range(claim.holding.n_charges):
+                strays |= attempt.picks[charges[i].need].account != charges[i].account
+            if attempt.mode == FIT or not strays:
+                return 0
+            attempt.pin()
+            for i in range(claim.holding.n_charges):
+                attempt.picks[charges[i].need].pinned = charges[i].account
+            nominator.nominate(attempt)
+            attempt.pinned = False
+            if attempt.mode != FIT and not attempt.victims.size:
+                nominator.nominate(attempt)
+        finally:
+            lower(&claim.holding, self.ledger.placer)
+        return 0
+
+    cdef int settle_disputes(self, list attempts) except -1:
+        """Revoke the claims that were nominated as victims, in the order of the heads' rank."""
+        cdef Attempt attempt
+        cdef Admission stand_in
+        cdef Victims* victims
+        cdef int32_t i, kept
+        cdef dict by_slot = {attempt.slot: attempt for attempt in attempts}
+        cdef set revoked = set()
+        for slot in sorted(by_slot, key=by_rank):
+            attempt, kept = by_slot[slot], 0
+            victims = &attempt.victims
+            for i in range(0 if attempt.outcome == SKIPPED else victims.size):
+                if victims.items[i].holding.is_claim:
+                    revoked.add(victims.items[i].holding.slot)
+                    (<Attempt>by_slot[self.ledger.table.slots[victims.items[i].holding.slot]]).outcome = SKIPPED
+                else:
+                    victims.items[kept] = victims.items[i]
+                    kept += 1
+            if victims.size and not kept:
+                attempt.mode = FIT
+            victims.size = kept
+        for index in revoked:
+            self.withdraw(index)
+            self.ledger.drop_claim(self.ledger.table.slots[index])
+        for stand_in in self.posted.values():
+            stand_in.holding.hidden = True
+        return 0
+
+    cdef int withdraw(self, int slot) except -1:
+        """Take back what stands for a claim in this cycle, if anything does."""
+        cdef Admission stand_in = self.posted.pop(slot, None)
+        if stand_in is not None:
+            lift(&stand_in.holding, self.ledger.placer)
+            roster_remove(&stand_in.home.roster, &stand_in.holding)
+            count_running(&stand_in.home.node, -1)
+        return 0
+
+    cdef int withdraw_all(self) except -1:
+        for slot in list(self.posted):
+            self.withdraw(slot)
+        return 0

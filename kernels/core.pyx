@@ -1,0 +1,134 @@
+"""The calls that a host makes for every workload, compiled so that they cost no Python frame."""
+
+from libc.math cimport isfinite
+
+from shunter._kernels.admissions cimport Decisions
+from shunter._kernels.cycle cimport Cycle
+from shunter._kernels.ledger cimport Ledger
+
+from shunter.errors import InvalidInputError, StateError
+from shunter.model.validation import seconds
+from shunter.model.workloads import Workload
+
+cdef object workload_type = Workload
+
+
+cdef double checked_time(object now) except? -1:
+    if type(now) is float and isfinite(<double>now):
+        return now
+    try:
+        return seconds(now)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"now: {error}") from None
+
+
+cdef class Core:
+    cdef readonly Ledger _ledger
+    cdef readonly Cycle _cycle
+    cdef object _adopt
+    cdef bint busy
+
+    def __init__(self, Ledger ledger not None, rules, adopt):
+        if self._ledger is not None:
+            raise StateError("a Scheduler can be initialised only once")
+        self._cycle = Cycle(ledger, rules)
+        self._adopt = adopt
+        self._ledger = ledger
+
+    cdef inline int enter(self) except -1:
+        # The kernels call back into Python, where another thread or a finaliser could get in.
+        if self.busy:
+            raise StateError("the Scheduler is in the middle of another call; it serves one thread and can't be re-entered")
+        if self._ledger is None:
+            raise StateError("Scheduler.__init__ was not called")
+        self.busy = True
+        return 0
+
+    def _exclusively(self, function, tuple arguments, dict keywords):
+        self.enter()
+        try:
+            return function(self, *arguments, **keywords)
+        finally:
+            self.busy = False
+
+    def submit(self, workload):
+        """Add a workload, or update the one with its key. O(log n)."""
+        if not isinstance(workload, workload_type):
+            raise InvalidInputError(f"submit takes a Workload, not {workload!r:.80}")
+        self.enter()
+        try:
+            if workload.status is None or workload.key in self._ledger.table.by_key:
+                self._ledger.submit(workload)
+            else:
+                self._adopt(workload)
+        finally:
+            self.busy = False
+
+    def finish(self, key):
+        """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
+        self.enter()
+        try:
+            self._ledger.remove(self._ledger.slot(key))
+        finally:
+            self.busy = False
+
+    def delete(self, key):
+        """Forget a workload that is no longer wanted. The same as `finish`."""
+        Core.finish(self, key)
+
+    def release(self, key):
+        """Report that an evicted workload has stopped. Its quota is free, and it waits again. O(log n)."""
+        self.enter()
+        try:
+            self._ledger.release(self._ledger.slot(key))
+        finally:
+            self.busy = False
+
+    def cycle(self, now):
+        """Try the head of every queue once, at `now` in seconds, and return the Decisions."""
+        cdef double time = checked_time(now)
+        self.enter()
+        try:
+            return self._cycle.run(time)
+        finally:
+            self.busy = False
+
+    def _settle(self, now, long long max_cycles):
+        cdef double time = checked_time(now)
+        cdef Decisions merged, decisions
+        self.enter()
+        try:
+            merged = decisions = self._cycle.run(time)
+            while decisions.changed and max_cycles > 1 and self.has_work():
+                max_cycles -= 1
+                decisions = self._cycle.run(time)
+                merged.admitted += decisions.admitted
+                merged.preempted += decisions.preempted
+                merged.evicted += decisions.evicted
+                merged.replaced.update(decisions.replaced)
+            return merged
+        finally:
+            self.busy = False
+
+    cdef bint has_work(self) except -1:
+        cdef Ledger ledger = self._ledger
+        ledger.tree.refresh()
+        return ledger.pending.has_head() or bool(ledger.repairs or ledger.suspects or ledger.trimmed)
+
+    @property
+    def ready(self):
+        """Whether a cycle has a head to try or something to report. It stays true while a head is blocked."""
+        self.enter()
+        try:
+            return self.has_work()
+        finally:
+            self.busy = False
+
+    def __len__(self):
+        return 0 if self._ledger is None else len(self._ledger.table.by_key)
+
+    def __contains__(self, key):
+        return self._ledger is not None and isinstance(key, str) and key in self._ledger.table.by_key
+
+    def __bool__(self):
+        return True

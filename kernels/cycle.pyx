@@ -1,0 +1,359 @@
+"""One scheduling cycle.
+
+Every queue's head is nominated against the same state. The heads then take turns: each reserves what it needs, so
+that later ones see it, and is nominated again if an earlier one took its victims or its nodes. Only when all have had
+their turn does anything become permanent, and what was reserved without being admitted is given back.
+"""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+
+from shunter._kernels.attempts cimport (
+    ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, PREEMPT, SKIPPED, UNDECIDED, WAITING, Victim,
+    add_victim, lift, lower,
+)
+from shunter._kernels.flavors cimport IF_EMPTY, WITH_VICTIMS
+from shunter._kernels.ordering cimport Tournament
+from shunter._kernels.outcomes cimport commit, recall_progress
+from shunter._kernels.pending cimport ACTIVE
+from shunter._kernels.placer cimport Placer
+from shunter._kernels.queues cimport ANYBODY, BACKFILL
+from shunter._kernels.quota cimport Account, Charge, add_charge, all_available, least, positive
+from shunter._kernels.repairs cimport commit_repair, decide_repair, nominate_repair, undo_repair
+from shunter._kernels.shapes cimport total_of
+from shunter._kernels.workloads cimport NOWHERE
+
+from shunter._kernels.claims import by_rank
+from shunter._kernels.classical_victims import ClassicalSearch
+from shunter._kernels.fair_victims import FairSearch
+
+
+cdef inline bint is_blocked(Attempt attempt) noexcept:
+    return attempt.mode == NO_FIT or (attempt.mode == PREEMPT and not attempt.victims.size)
+
+
+cdef bint overlaps(Attempt attempt) noexcept:
+    """Whether an earlier head counts on one of the same workloads going."""
+    cdef int32_t i
+    for i in range(attempt.victims.size):
+        if attempt.victims.items[i].holding.taken:
+            return True
+    return attempt.old is not None and attempt.old.holding.taken and not is_blocked(attempt)
+
+
+cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
+    cdef Slot slot = attempt.slot
+    cdef Slot old
+    attempt.keeps_nodes = slot.resizing or (cycle.rules.slices_keep_nodes and slot.workload.elastic)
+    if slot.resizing:
+        attempt.old = slot.admission
+    elif cycle.rules.slices:
+        old = cycle.ledger.table.by_key.get(slot.workload.replaces)
+        if old is not None and old.admission is not None and old.admission.home is attempt.queue:
+            if old.route.namespace == slot.route.namespace:
+                attempt.old = old.admission
+    return 0
+
+
+cdef int settle_slice_usage(Attempt attempt) except -1:
+    """For the rest of the cycle the old slice counts as gone. Kueue reserves only the difference all the same."""
+    cdef int32_t i
+    for i in range(attempt.usage.size):
+        attempt.usage.items[i].amount = positive(attempt.usage.items[i].amount)
+    if attempt.slot.resizing and not is_blocked(attempt):
+        attempt.usage.size = 0
+        for i in range(attempt.shape.n_needs):
+            if attempt.picks[i].account != NULL:
+                amount = total_of(&attempt.shape.needs[i], attempt.counts[attempt.shape.needs[i].part])
+                add_charge(&attempt.usage, attempt.picks[i].account, amount)
+    return 0
+
+
+cdef int reserve_for_blocked(Attempt attempt) except -1:
+    """Keep later heads out of the room that a blocked head could not win back, up to its queue's limit."""
+    cdef Account* account
+    cdef Charge* charge
+    cdef int32_t i
+    for i in range(attempt.usage.size):
+        charge = &attempt.usage.items[i]
+        account = charge.account
+        charge.amount = positive(least(charge.amount, (account.ceiling if attempt.height else account.quota) - account.usage))
+    if attempt.n_asks and attempt.layout is None:
+        attempt.layout = attempt.place(True)
+    return attempt.set_reserved(True)
+
+
+cdef Room room_now(Attempt attempt) except? NO_NODES:
+    if not all_available(attempt.usage.items, attempt.usage.size):
+        return NO_QUOTA
+    if attempt.n_asks and attempt.layout is None and is_blocked(attempt):
+        attempt.layout = attempt.place(True)
+    return ENOUGH if attempt.layout is None or attempt.placer.has_room(attempt.layout, None) else NO_NODES
+
+
+@cython.final
+cdef class Cycle:
+    def __cinit__(self, Ledger ledger not None, Rules rules):
+        self.ledger = ledger
+        self.rules = rules
+        self.attempts = []
+        self.decided = []
+        self.nominator = Nominator(rules, (FairSearch if rules.fair_sharing else ClassicalSearch)(rules))
+        self.order = Tournament(self.attempts, rules.non_borrowing_first) if rules.fair_sharing else HeadOrder(self.attempts)
+        self.claims = Claims(ledger)
+        self.backfill = Backfill(ledger, self.nominator)
+
+    def __dealloc__(self):
+        PyMem_Free(self.taken.items)
+
+    cdef Decisions run(self, double now):
+        """O(heads), beside the searches of those that need victims or nodes."""
+        cdef Ledger ledger = self.ledger
+        cdef Decisions decisions = Decisions.__new__(Decisions)
+        cdef long long epoch = ledger.epoch
+        cdef Attempt attempt
+        cdef list blocked = None
+        ledger.start_cycle(now, decisions)
+        if ledger.claimants:
+            self.claims.drop_stale()
+        if ledger.pending.queues_with_heads() or ledger.repairs:
+            ledger.cycles += 1
+            try:
+                self.nominate_heads()
+                self.decide_heads()
+                for attempt in self.decided:
+                    if attempt.repairing:
+                        commit_repair(ledger, attempt, decisions)
+                        continue
+                    commit(ledger, &self.rules, attempt, decisions)
+                    if attempt.queue.policy.strategy == BACKFILL and attempt.outcome == BLOCKED and attempt.slot.place:
+                        attempt.set_reserved(False)
+                        blocked = blocked or []
+                        blocked.append(attempt.slot)
+                if blocked is not None:
+                    self.backfill.run(blocked, decisions)
+            finally:
+                self.undo_trials()
+        decisions.changed |= ledger.epoch != epoch
+        return decisions
+
+    cdef Attempt begin(self, Slot slot, Queue queue):
+        if self.n_attempts == len(self.attempts):
+            self.attempts.append(Attempt.__new__(Attempt))
+        cdef Attempt attempt = <Attempt>self.attempts[self.n_attempts]
+        attempt.begin(slot, queue, self.ledger.placer)
+        self.n_attempts += 1
+        return attempt
+
+    cdef int nominate_heads(self) except -1:
+        cdef Ledger ledger = self.ledger
+        cdef Attempt attempt
+        cdef Slot slot
+        cdef int32_t i, n_repairs = len(ledger.repairs)
+        if ledger.claimants:
+            self.claims.post()
+        for slot in sorted(ledger.repairs.values(), key=by_rank) if n_repairs else ():
+            nominate_repair(self.begin(slot, slot.admission.home))
+        for queue in ledger.pending.listed:
+            self.nominate(self.begin(ledger.pending.head(<Queue>queue), <Queue>queue))
+        if self.claims.posted:
+            self.claims.settle_disputes(self.attempts[n_repairs:self.n_attempts])
+        for i in range(self.n_attempts):
+            attempt = <Attempt>self.attempts[i]
+            if attempt.repairing:
+                decide_repair(attempt)
+                self.disturbed = True
+            elif attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.rules.fair_sharing:
+                attempt.outcome = BLOCKED  # It reserves nothing, so its turn doesn't matter.
+            if attempt.outcome == UNDECIDED:
+                self.order.add(i)
+            else:
+                self.decided.append(attempt)
+        return 0
+
+    cdef int nominate(self, Attempt attempt) except -1:
+        cdef Slot slot = attempt.slot
+        if slot.route.barred or slot.shape.violations or (slot.resizing and slot.key in self.ledger.repairs):
+            attempt.outcome = SKIPPED if slot.key in self.ledger.repairs else INVALID
+            return 0
+        if slot.details is not None:
+            recall_progress(self.ledger, attempt)
+        if slot.resizing or slot.is_slice:
+            find_old_slice(self, attempt)
+        if self.claims.posted:
+            self.claims.nominate(self.nominator, attempt)
+        else:
+            self.nominator.nominate(attempt)
+        if attempt.old is not None:
+            settle_slice_usage(attempt)
+        return 0
+
+    cdef int decide_heads(self) except -1:
+        cdef Attempt attempt = self.order.next()
+        while attempt is not None:
+            if self.claims.posted:
+                self.claims.withdraw(attempt.slot.index)
+            self.decide(attempt)
+            self.decided.append(attempt)
+            self.disturbed |= attempt.reserved
+            if attempt.outcome == ADMITTED and self.rules.fair_refill and self.rules.fair_sharing:
+                self.refill(attempt)
+            attempt = self.order.next()
+        return 0
+
+    cdef int decide(self, Attempt attempt) except -1:
+        cdef bint overlapping = overlaps(attempt)
+        cdef Room room = NO_QUOTA
+        cdef int32_t i
+        if overlapping and attempt.slot.resizing and attempt.old.holding.taken:
+            attempt.outcome = SKIPPED
+            return 0
+        if not overlapping and attempt.mode != NO_FIT:
+            # Nominating a blocked head again gives the same answer, unless something has changed.
+            if not is_blocked(attempt) or (attempt.n_asks and (self.disturbed or attempt.shape.reducible)):
+                room = self.room_for(attempt)
+        if overlapping or room == NO_NODES:
+            self.renominate(attempt, overlapping)
+            if attempt.mode != DEFERRED and not is_blocked(attempt):
+                room = self.room_for(attempt)
+
+        if is_blocked(attempt):
+            attempt.outcome = BLOCKED
+            if attempt.mode == PREEMPT and attempt.queue.policy.within_cohort != ANYBODY:
+                reserve_for_blocked(attempt)
+        elif attempt.mode == DEFERRED:
+            attempt.outcome = WAITING
+            attempt.set_reserved(True)
+        elif room != ENOUGH or overlaps(attempt):
+            attempt.outcome = SKIPPED
+        else:
+            attempt.outcome = ADMITTED if attempt.mode == FIT else WAITING
+            attempt.set_reserved(True)
+            for i in range(attempt.victims.size):
+                add_victim(&self.taken, attempt.victims.items[i])
+                attempt.victims.items[i].holding.taken = True
+            if attempt.old is not None and not attempt.old.holding.taken:
+                add_victim(&self.taken, Victim(&attempt.old.holding, &attempt.queue.node, IN_QUEUE))
+                attempt.old.holding.taken = True
+        return 0
+
+    cdef int renominate(self, Attempt attempt, bint overlapping) except -1:
+        """Nominate again on the same flavors; with `overlapping`, as if the victims of earlier heads had gone."""
+        attempt.pin()
+        attempt.victims.size = 0
+        if not overlapping:
+            self.nominator.nominate(attempt)
+        else:
+            if attempt.old is not None and attempt.old.holding.taken:
+                attempt.old = None
+            lift_all(&self.taken, attempt, True)
+            try:
+                self.nominator.nominate(attempt)
+            finally:
+                lift_all(&self.taken, attempt, False)
+            if attempt.mode == FIT:
+                attempt.mode = DEFERRED
+        if attempt.old is not None:
+            settle_slice_usage(attempt)
+        return 0
+
+    cdef Room room_for(self, Attempt attempt) except? NO_NODES:
+        """Whether the nomination holds once its own victims and those of earlier heads have gone."""
+        cdef Room room = NO_QUOTA
+        if not attempt.victims.size:
+            room = room_now(attempt)
+        if room == ENOUGH or not (self.taken.size or attempt.victims.size or attempt.old is not None):
+            return room
+        self.lift_leaving(attempt, True)
+        try:
+            return room_now(attempt)
+        finally:
+            self.lift_leaving(attempt, False)
+
+    cdef int lift_leaving(self, Attempt attempt, bint lifting) except -1:
+        lift_all(&self.taken, attempt, lifting)
+        lift_all(&attempt.victims, attempt, lifting)
+        if attempt.old is not None and not is_blocked(attempt):
+            lift(&attempt.old.holding, attempt.placer) if lifting else lower(&attempt.old.holding, attempt.placer)
+        return 0
+
+    cdef int refill(self, Attempt admitted) except -1:
+        """The improvement fair-refill (Kueue 9345): the queue's next head joins the tournament, if it fits at once."""
+        cdef Queue queue = admitted.queue
+        self.ledger.pending.leave(admitted.slot)
+        if not queue.n_active or queue.node.parent == NULL:
+            return 0
+        cdef Attempt attempt = self.begin(self.ledger.pending.head(queue), queue)
+        self.nominate(attempt)
+        if attempt.outcome == UNDECIDED and attempt.mode == FIT:
+            self.order.add(self.n_attempts - 1)
+        return 0
+
+    cdef int undo_trials(self) except -1:
+        cdef Attempt attempt
+        cdef int32_t i
+        for i in range(self.taken.size):
+            self.taken.items[i].holding.taken = False
+        self.taken.size = 0
+        self.disturbed = False
+        self.order.clear()
+        del self.decided[:]
+        if self.claims.posted:
+            self.claims.withdraw_all()
+        while self.n_attempts:
+            self.n_attempts -= 1
+            attempt = <Attempt>self.attempts[self.n_attempts]
+            if attempt.repairing:
+                undo_repair(attempt)
+            elif attempt.reserved:
+                attempt.set_reserved(False)
+                if attempt.outcome == ADMITTED and attempt.slot.place == NOWHERE:
+                    self.ledger.enqueue(attempt.slot, ACTIVE)  # The cycle was interrupted after a refill.
+            attempt.end()
+        return 0
+
+    def diagnose(self, Slot slot not None):
+        """Nominate a waiting workload without consequence, and return what stood in its way."""
+        cdef Attempt attempt
+        cdef int32_t i
+        self.ledger.tree.refresh()
+        try:
+            attempt = self.begin(slot, slot.route.queue)
+            if slot.resizing or slot.is_slice:
+                find_old_slice(self, attempt)
+            self.nominator.outlook = IF_EMPTY
+            self.nominator.nominate(attempt)
+            possible = attempt.mode == FIT
+            self.nominator.outlook = WITH_VICTIMS
+            self.nominator.notes = notes = []
+            self.nominator.nominate(attempt)
+            self.nominator.notes = None
+            fits = attempt.mode == FIT
+            victims = [self.ledger.table.slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
+            claimed = False
+            if fits and self.ledger.claimants:
+                self.claims.post()
+                self.claims.nominate(self.nominator, attempt)
+                claimed = is_blocked(attempt)
+            return {"possible": possible, "fits": fits, "claimed": claimed, "victims": victims, "notes": notes}
+        finally:
+            self.nominator.notes = None
+            self.nominator.outlook = WITH_VICTIMS
+            self.undo_trials()
+
+    def expected_start(self, Slot slot not None):
+        """For the head of a Backfill queue, the time of its reservation; otherwise None."""
+        cdef Queue queue = slot.route.queue
+        if queue.policy.strategy != BACKFILL or not queue.n_active or self.ledger.pending.head(queue) is not slot:
+            return None
+        return self.backfill.expected_start(slot)
+
+
+cdef int lift_all(Victims* victims, Attempt attempt, bint lifting) except -1:
+    """Lift or lower those that matter to the attempt: all if it may need nodes, else those of its own tree."""
+    cdef Placer placer = attempt.placer if attempt.shape.selective or attempt.queue.topology_only else None
+    cdef int32_t i
+    for i in range(victims.size):
+        if placer is not None or victims.items[i].queue.root == attempt.queue.node.root:
+            lift(victims.items[i].holding, placer) if lifting else lower(victims.items[i].holding, placer)
+    return 0

@@ -1,0 +1,132 @@
+"""See outcomes.pxd."""
+
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport int32_t
+
+from shunter._kernels.admissions cimport Admission, new_eviction
+from shunter._kernels.attempts cimport ADMITTED, BLOCKED, INVALID, WAITING
+from shunter._kernels.claims cimport stake_claim
+from shunter._kernels.ledger cimport tally
+from shunter._kernels.pending cimport PARKED
+from shunter._kernels.queues cimport BEST_EFFORT, STRICT, Queue
+from shunter._kernels.workloads cimport NOWHERE, Preemption, Progress, Slot, details_of
+
+from shunter._kernels.attempts import PREEMPTION_REASONS
+
+cdef tuple reasons = PREEMPTION_REASONS
+
+# With several pod sets, Kueue's flavor search can go round without ever standing at the first flavor for all of them.
+cdef int32_t MAX_SEARCH_STEPS = 256
+
+
+cdef int recall_progress(Ledger ledger, Attempt attempt) except -1:
+    """Let the flavor search go on where it stopped, unless that was some cycles ago and the queue has changed."""
+    cdef Progress progress = attempt.slot.details.progress
+    if progress is None:
+        return 0
+    if ledger.cycles - progress.cycle > 1 and attempt.queue.generation > progress.generation:
+        attempt.slot.details.progress = None
+    else:
+        attempt.tried = <const int32_t*>PyBytes_AS_STRING(progress.tried)
+    return 0
+
+
+cdef bint record_progress(Ledger ledger, Attempt attempt) except -1:
+    """Remember where the flavor search stopped, and say whether flavors are left."""
+    cdef int32_t i, n_needs = attempt.shape.n_needs
+    cdef bint flavors_left = False
+    for i in range(n_needs):
+        flavors_left |= attempt.picks[i].tried >= 0
+    if not flavors_left:
+        if attempt.slot.details is not None:
+            attempt.slot.details.progress = None
+        return False
+    cdef Progress progress = Progress.__new__(Progress)
+    progress.tried = PyBytes_FromStringAndSize(NULL, n_needs * sizeof(int32_t))
+    for i in range(n_needs):
+        (<int32_t*>PyBytes_AS_STRING(progress.tried))[i] = attempt.picks[i].tried
+    progress.generation = attempt.generation
+    progress.cycle = ledger.cycles
+    details_of(attempt.slot).progress = progress
+    return True
+
+
+cdef bint search_goes_on(Ledger ledger, Queue queue, bint resumed, bint flavors_left) noexcept:
+    """Whether the head has flavors to try that it has not tried since anything last changed."""
+    if queue.search_epoch != ledger.epoch:
+        queue.search_epoch, queue.search_steps, queue.search_starts = ledger.epoch, 0, not resumed
+    queue.search_steps = min(queue.search_steps + 1, MAX_SEARCH_STEPS)
+    queue.search_starts = min(queue.search_starts + (not flavors_left), 2)
+    return queue.search_starts < 2 and queue.search_steps < MAX_SEARCH_STEPS
+
+
+cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1:
+    cdef Slot slot = attempt.slot
+    if attempt.outcome == ADMITTED:
+        return commit_admission(ledger, attempt, decisions)
+    if slot.place == NOWHERE:
+        return 0  # It was waiting to grow, and has just been evicted.
+    if attempt.outcome == WAITING:
+        return commit_waiting(ledger, rules, attempt, decisions)
+    if attempt.outcome == INVALID:
+        if slot.details is not None:
+            slot.details.progress = None
+            ledger.drop_claim(slot)
+        if slot.route.barred or attempt.queue.policy.strategy != STRICT:
+            ledger.pending.move(slot, PARKED)
+            ledger.epoch += 1
+        return 0
+    cdef bint resumed = slot.details is not None and slot.details.progress is not None
+    cdef bint flavors_left = record_progress(ledger, attempt)
+    if resumed or flavors_left:
+        decisions.changed |= search_goes_on(ledger, attempt.queue, resumed, flavors_left)
+    if attempt.outcome == BLOCKED:
+        if slot.details is not None:
+            ledger.drop_claim(slot)
+        if attempt.queue.policy.strategy == BEST_EFFORT and not flavors_left:
+            ledger.pending.park_class_of(slot)
+            ledger.epoch += 1
+    return 0
+
+
+cdef int commit_admission(Ledger ledger, Attempt attempt, Decisions decisions) except -1:
+    cdef Admission admission = attempt.admission()
+    record_progress(ledger, attempt)
+    if attempt.old is not None:
+        attempt.set_reserved(False)
+        if attempt.old is not attempt.slot.admission:
+            decisions.replaced[attempt.old.key] = admission.key
+    ledger.admit(attempt.slot, admission, attempt.reserved, attempt.old)
+    attempt.reserved = False
+    decisions.admitted.append(admission)
+    return 0
+
+
+cdef int commit_waiting(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1:
+    cdef Slot slot = attempt.slot
+    cdef Queue queue = attempt.queue
+    cdef Preemption preemption = None
+    cdef Slot victim
+    cdef int32_t i
+    for i in range(attempt.victims.size):
+        victim = <Slot>ledger.table.slots[attempt.victims.items[i].holding.slot]
+        if victim.admission.holding.stopping:
+            continue
+        if preemption is None:
+            preemption = Preemption.__new__(Preemption)
+            preemption.preemptor, preemption.queue, preemption.cycle = slot, queue, ledger.cycles
+            preemption.earlier_sticky = None if queue.sticky < 0 else ledger.table.slots[queue.sticky]
+            preemption.standing = attempt.victims.size
+        reason = <str>reasons[<int>attempt.victims.items[i].cause]
+        ledger.evict(victim, reason, preemption)
+        tally(queue.preemptions_total, reason, 1)
+        decisions.preempted.append(new_eviction(victim.key, slot.key, reason))
+    cdef int32_t sticky = slot.index if queue.policy.strategy == BEST_EFFORT else -1
+    if queue.sticky != sticky:
+        queue.sticky = sticky
+        ledger.epoch += 1
+    if slot.details is not None:
+        slot.details.progress = None
+    if rules.hold_for_preemptor:
+        stake_claim(ledger, slot, attempt.admission())
+    return 0

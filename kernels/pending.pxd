@@ -1,0 +1,50 @@
+# The waiting workloads. Each queue has a heap of equivalence classes, and each class a heap of workloads.
+
+from libc.stdint cimport int32_t, int64_t
+
+from shunter._kernels.heap cimport Heap, HeapIndex
+from shunter._kernels.queues cimport Queue
+from shunter._kernels.quota cimport QuotaNode
+from shunter._kernels.workloads cimport Peers, Slot, SlotTable
+
+
+cpdef enum Entering:
+    AS_ITS_CLASS  # parked if its class is hopeless
+    ACTIVE
+    PARKED
+
+
+cdef class Pending:
+    cdef SlotTable table
+    cdef list classes      # Peers by index; None where free
+    cdef list free_classes
+    cdef HeapIndex index   # positions of classes in Queue.contenders
+    cdef int32_t index_capacity
+    cdef list listed       # queues that may have a head; the others leave when they are next looked at
+    cdef list woken        # nodes whose tree is to be woken
+    cdef Py_ssize_t n_gathered  # of those, how many are known to be roots
+    cdef bint wake_everyone
+    cdef set sleepers      # every queue that has something parked
+    cdef Heap timers       # slots by their not-before time
+
+    cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create)
+    cdef int update_class(self, Queue queue, Peers peers, bint contended) except -1
+    cdef int put_to_sleep(self, Queue queue, Peers peers) except -1
+    cdef int enter(self, Slot slot, Entering entering) except -1
+    cdef int leave(self, Slot slot) except -1
+    cdef int move(self, Slot slot, Entering entering) except -1
+    cdef int move_class(self, Queue queue, Peers peers, bint to_active) except -1
+    cdef int park_class_of(self, Slot slot) except -1
+    cdef int delay(self, Slot slot) except -1
+    cdef Slot next_due(self, double now)
+    cpdef int list_queue(self, Queue queue) except -1
+    cpdef int wake(self, QuotaNode node) except -1
+    cdef int gather_wakes(self) except -1
+    cdef int cancel_wake(self, Queue queue) except -1
+    cpdef int64_t n_waking(self, Queue queue) except -1
+    cdef int wake_queue(self, Queue queue) except -1
+    cpdef int apply_wakes(self) except -1
+    cdef Slot head(self, Queue queue)
+    cdef list queues_with_heads(self)
+    cdef bint has_head(self) except -1
+    cpdef list in_order(self, Queue queue, bint with_parked)

@@ -1,0 +1,93 @@
+"""Compiled ClusterQueues and flavors; see queues.pxd."""
+
+from cpython.mem cimport PyMem_Free
+
+import sys
+
+from shunter._kernels.buffers cimport reserve
+from shunter._kernels.heap cimport heap_free
+
+# Those of Kueue's admission_wait_time_seconds histogram.
+WAIT_BOUNDS = (1.0, *[2.5 * 2**power for power in range(N_WAIT_BUCKETS - 2)], float("inf"))
+cdef double[N_WAIT_BUCKETS] wait_bounds = WAIT_BOUNDS
+
+
+cdef class Flavor:
+    """Immutable: a changed ResourceFlavor is compiled anew."""
+
+    def __cinit__(self, str name not None, bint tainted, int32_t placer_id, judge):
+        self.name = name
+        self.tainted = tainted
+        self.placer_id = placer_id
+        self.judge = judge
+
+
+cdef class Queue(QuotaNode):
+    def __cinit__(self, *arguments):
+        self.node.is_queue = True
+        self.flavors = []
+        self.classes = {}
+        self.parked_classes = []
+        self.sticky = self.search_epoch = -1
+        self.evicted_total = {}
+        self.preemptions_total = {}
+
+    def __dealloc__(self):
+        PyMem_Free(self.groups)
+        PyMem_Free(self.covers)
+        PyMem_Free(self.grid)
+        heap_free(&self.contenders)
+
+    def configure(self, Policy policy, list groups not None, bint admitting, bint draining):
+        """`groups` has the (resources, Flavors) of each resource group."""
+        cdef int32_t n_accounts = 0, index, column
+        cdef int32_t[3] capacity = [0, 0, 0]
+        cdef Flavor flavor
+        self.node.admitting = False
+        self.n_covers = 0
+        self.flavors = []
+        self.resources = []
+        reserve(&self.groups, &capacity[0], len(groups), sizeof(Group))
+        reserve(&self.covers, &capacity[1], sum([len(group[0]) for group in groups]), sizeof(Cover))
+        reserve(&self.grid, &capacity[2], sum([len(group[0]) * len(group[1]) for group in groups]), sizeof(Account*))
+        for index, (resources, flavors) in enumerate(groups):
+            self.groups[index] = Group(len(self.flavors), len(flavors), n_accounts, len(resources))
+            for column, resource in enumerate(resources):
+                self.resources.append(sys.intern(resource))
+                self.covers[self.n_covers] = Cover(<PyObject*>self.resources[self.n_covers], index, column)
+                self.n_covers += 1
+            for flavor in flavors:
+                self.flavors.append(flavor)
+                for resource in resources:
+                    self.grid[n_accounts] = self.account(flavor.name, resource)
+                    n_accounts += 1
+        self.topology_only = all([flavor.placer_id >= 0 for flavor in self.flavors])
+        self.policy = policy
+        self.draining = draining
+        self.node.admitting = admitting
+        self.tree.changed.append(self)
+
+    @property
+    def admitting(self):
+        return self.node.admitting
+
+    @property
+    def n_holding(self):
+        return self.node.n_running
+
+    @property
+    def waits(self):
+        """Admissions in each bucket of WAIT_BOUNDS."""
+        return self.wait_counts
+
+    @waits.setter
+    def waits(self, counts):
+        self.wait_counts = counts
+
+    cdef void count_admission(self, double wait, int change) noexcept:
+        cdef int bucket = 0
+        while wait > wait_bounds[bucket]:
+            bucket += 1
+        self.wait_counts[bucket] += change
+        self.wait_total += change * wait
+        self.admitted_total += change

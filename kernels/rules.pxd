@@ -1,0 +1,17 @@
+# The scheduler's configuration as the kernels read it.
+
+cdef struct Rules:
+    bint fair_sharing
+    bint final_share_rule       # LessThanOrEqualToFinalShare is a strategy, and then the first
+    bint initial_share_rule     # LessThanInitialShare is one
+    bint reclaim_within_nominal
+    bint non_borrowing_first
+    bint partial_admission
+    bint ignore_undeclared
+    bint slices                 # a workload may replace another
+    bint slices_keep_nodes
+    # Improvements on Kueue.
+    bint stable_fair_preemption
+    bint hold_for_preemptor
+    bint placeable_flavor
+    bint fair_refill

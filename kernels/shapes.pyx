@@ -1,0 +1,107 @@
+"""Interned request shapes; see shapes.pxd."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+
+import sys
+
+from shunter._kernels.buffers cimport reserve
+
+cdef Py_ssize_t IDLE_SHAPES = 1024  # kept without users, since most shapes come back
+
+
+@cython.no_gc
+cdef class Shape:
+    def __cinit__(self, tuple pod_sets not None, list requests not None, list counts not None, likeness, violations):
+        """`requests` has what one pod of each pod set is charged, in base units."""
+        cdef Part* part
+        cdef int32_t i
+        cdef list groups = [pod_set.topology and pod_set.topology.group for pod_set in pod_sets]
+        self.pod_sets = pod_sets
+        self.likeness = likeness
+        self.violations = violations
+        self.names = []
+        self.n_parts = len(pod_sets)
+        self.parts = <Part*>PyMem_Malloc(self.n_parts * sizeof(Part))
+        if self.parts == NULL:
+            raise MemoryError()
+        for i, pod_set in enumerate(pod_sets):
+            part, topology, group = &self.parts[i], pod_set.topology, groups[i]
+            part.count = counts[i]
+            part.full_count = pod_set.count
+            part.min_count = part.full_count if pod_set.min_count is None else pod_set.min_count
+            part.group = groups.index(group) if group else i
+            part.wants_topology = topology is not None and topology.explicit
+            part.wants_level = topology is not None and bool(topology.required or topology.preferred)
+            part.first_need = self.n_needs
+            self.add_need(i, "pods", 1, POD_COUNT)
+            for resource, amount in (<dict>requests[i]).items():
+                if resource != "pods":
+                    self.add_need(i, resource, amount, REQUESTED)
+            if group and not requests[i]:
+                for resource in {name: 0 for each, asked in zip(groups, requests) if each == group for name in asked}:
+                    self.add_need(i, resource, 0, FROM_GROUP)
+            part.end_need = self.n_needs
+            self.reducible |= part.min_count < part.full_count
+            self.selective |= part.wants_topology or bool(pod_set.node_selector or pod_set.affinity)
+
+    cdef int add_need(self, int32_t part, str resource, int64_t per_pod, Origin origin) except -1:
+        resource = sys.intern(resource)
+        self.names.append(resource)
+        reserve(&self.needs, &self.capacity, self.n_needs + 1, sizeof(Need))
+        self.needs[self.n_needs] = Need(<PyObject*>resource, per_pod, part, origin, resource in self.pod_sets[part].requests)
+        self.n_needs += 1
+        return 0
+
+    def __dealloc__(self):
+        PyMem_Free(self.parts)
+        PyMem_Free(self.needs)
+
+    cdef int32_t need_of(self, int32_t part, str resource) except -2:
+        for need in range(self.parts[part].first_need, self.parts[part].end_need):
+            if self.names[need] == resource:
+                return need
+        return -1
+
+    @property
+    def counts(self):
+        return [self.parts[i].count for i in range(self.n_parts)]
+
+
+cdef class ShapeTable:
+    def __cinit__(self, compile):
+        self.compile = compile
+        self.shapes = {}
+        self.kinds = {}
+        self.spare_kinds = []
+        self.sweep_at = IDLE_SHAPES
+
+    def __len__(self):
+        return len(self.shapes)
+
+    cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
+        """Return the shape, compiling it if it is new. The caller counts itself among its users before the next call."""
+        key = (pod_sets, limit_ranges, reclaimed) if limit_ranges or reclaimed is not None else pod_sets
+        found = self.shapes.get(key)
+        if found is not None:
+            return <Shape>found
+        cdef Shape shape = self.compile(pod_sets, limit_ranges, reclaimed)
+        if len(self.shapes) >= self.sweep_at:
+            self.sweep()
+        kind = self.kinds.get(shape.likeness)
+        if kind is None:
+            kind = self.spare_kinds.pop() if self.spare_kinds else len(self.kinds)
+            self.kinds[shape.likeness] = kind
+        shape.kind = kind
+        self.shapes[key] = shape
+        return shape
+
+    cdef int sweep(self) except -1:
+        """Forget the shapes without users. Amortised O(1) for each shape made."""
+        cdef Shape shape
+        self.shapes = {key: shape for key, shape in self.shapes.items() if shape.users}
+        used = {shape.kind for shape in self.shapes.values()}
+        self.spare_kinds += [kind for kind in self.kinds.values() if kind not in used]
+        self.kinds = {likeness: kind for likeness, kind in self.kinds.items() if kind in used}
+        self.sweep_at = 2 * len(self.shapes) + IDLE_SHAPES
+        return 0

@@ -1,0 +1,137 @@
+# The slot table: from a key to everything that the scheduler knows about a workload.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from shunter._kernels.admissions cimport Admission
+from shunter._kernels.heap cimport Heap, HeapIndex
+from shunter._kernels.queues cimport Queue
+from shunter._kernels.running cimport Arrival
+from shunter._kernels.shapes cimport Shape
+
+
+cdef enum Place:
+    # Where a workload waits. One that runs is NOWHERE, unless it also waits to grow.
+    NOWHERE
+    IN_CLASS
+    ON_TIMER
+
+
+cdef class Route:
+    # What the workloads of one (namespace, queue name) share.
+    cdef readonly object namespace
+    cdef readonly str name
+    cdef public Queue queue          # None while the LocalQueue is missing
+    cdef public bint open            # its workloads may wait in `queue`
+    cdef public bint barred          # the queue's selector doesn't match the namespace
+    cdef public bint draining
+    cdef public tuple limit_ranges
+    cdef int32_t first               # list of its slots, through SlotTable.links; -1 if none
+
+
+cdef class Peers:
+    # An equivalence class: the workloads of one queue, kind of shape and priority. They are parked and woken
+    # together by swapping the roles of the two heaps.
+    cdef Heap heaps[2]
+    cdef int active_side
+    cdef int32_t index    # in Pending.classes
+    cdef object key       # in Queue.classes
+    cdef Shape shape
+    cdef int32_t priority
+    cdef bint barred      # by namespace, so wake-ups pass it by
+    cdef bint hopeless    # one of them did not fit, so newcomers are parked until the next wake-up
+    cdef bint listed      # in Queue.parked_classes
+
+
+cdef class Moment:
+    # Shared by the workloads that entered a queue between two cycles; the later cycle supplies the time.
+    cdef double time
+
+
+cdef class Progress:
+    # Where a workload's flavor search goes on.
+    cdef bytes tried          # int32 (n_needs,): the last flavor tried, or -1 to start at the first
+    cdef int64_t generation   # of the queue, then
+    cdef int64_t cycle
+
+
+cdef class Preemption:
+    # One round of evictions, kept so that it can be undone.
+    cdef Slot preemptor
+    cdef Queue queue
+    cdef Slot earlier_sticky
+    cdef int64_t cycle
+    cdef int32_t standing  # victims whose eviction has not failed
+
+
+cdef class Details:
+    # What few workloads have.
+    cdef Progress progress
+    cdef object reclaimed       # pods that are done, by pod set
+    cdef double not_before
+    cdef tuple failed_hosts
+    cdef str eviction_reason    # while it is stopping
+    cdef Preemption preemption  # that it is a victim of
+    cdef Admission claim        # the room that is kept for it while its victims stop
+    cdef bint had_claim         # when it was admitted
+    cdef Admission superseded   # by the present admission, should that fail
+    cdef Slot old_slice         # whose admission that was, if not its own
+    cdef tuple repaired_hosts   # likewise
+    cdef int32_t evictions      # in the calm spell `calm`
+    cdef int32_t preemptions
+    cdef int64_t calm
+
+
+cdef class Slot:
+    cdef readonly str key
+    cdef readonly object workload
+    cdef str uid
+    cdef readonly Shape shape
+    cdef readonly Route route
+    cdef readonly Admission admission  # while it holds quota
+    cdef Peers peers                   # while IN_CLASS
+    cdef Details details               # or None
+    cdef Moment entered                # None if it has waited since its creation
+    cdef Arrival arrival
+    cdef double runtime                # estimated; infinite if unknown
+    cdef int64_t admitted_in           # the cycle
+    cdef int32_t index                 # -1 once it is gone
+    cdef readonly int32_t priority
+    cdef uint8_t place
+    cdef uint8_t side                  # which of its class's heaps it is in
+    cdef uint8_t held                  # by its own spec: deactivated, gated or lacking its priority class
+    cdef uint8_t was_sticky            # when it was admitted
+    cdef uint8_t is_slice              # elastic, or replaces another workload
+    cdef uint8_t resizing              # runs, and waits to grow
+
+
+cdef struct Link:
+    int32_t previous
+    int32_t next
+
+
+cdef class SlotTable:
+    cdef readonly dict by_key  # in order of submission
+    cdef list slots            # by index; None where free
+    cdef Link* links           # (n_slots,), the route's list, or the free list
+    cdef HeapIndex index       # positions in a class's heap or among the timers
+    cdef int32_t links_capacity
+    cdef int32_t positions_capacity
+    cdef int32_t first_free
+
+    cdef int add(self, Slot slot) except -1
+    cdef int remove(self, Slot slot) except -1
+    cdef void join(self, Slot slot, Route route) noexcept
+    cdef void leave(self, Slot slot) noexcept
+
+
+cdef inline Details details_of(Slot slot):
+    if slot.details is None:
+        slot.details = Details.__new__(Details)
+    return slot.details
+
+
+cdef inline bint is_active(Slot slot) noexcept:
+    return slot.place == IN_CLASS and slot.side == slot.peers.active_side
+
+
+cdef bint slot_precedes(void* table, int32_t item, int32_t other) noexcept

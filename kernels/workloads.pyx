@@ -1,0 +1,172 @@
+"""The reverse map from key to slot; see workloads.pxd."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY
+
+from shunter._kernels.buffers cimport reserve
+from shunter._kernels.heap cimport heap_free
+from shunter._kernels.running cimport compare_text
+
+
+@cython.final
+cdef class Route:
+    def __cinit__(self, namespace, str name not None):
+        self.namespace = namespace
+        self.name = name
+        self.limit_ranges = ()
+        self.first = -1
+
+    @property
+    def unused(self):
+        return self.first < 0
+
+
+# The classes below refer to nothing that refers back to them, so a million of them cost the collector nothing.
+
+@cython.final
+@cython.no_gc
+@cython.freelist(64)
+cdef class Peers:
+    def __dealloc__(self):
+        heap_free(&self.heaps[0])
+        heap_free(&self.heaps[1])
+
+
+@cython.final
+cdef class Moment:
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Progress:
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Preemption:
+    pass
+
+
+@cython.final
+@cython.no_gc
+cdef class Details:
+    def __cinit__(self):
+        self.not_before = -INFINITY
+        self.failed_hosts = ()
+        self.calm = -1
+
+
+@cython.final
+@cython.no_gc
+cdef class Slot:
+    @property
+    def state(self):
+        if self.admission is not None:
+            return "stopping" if self.admission.holding.stopping else "running"
+        return "held" if self.place == NOWHERE else "active" if is_active(self) else "parked"
+
+    @property
+    def growing(self):
+        return bool(self.resizing)
+
+    @property
+    def reclaimed(self):
+        return None if self.details is None else self.details.reclaimed
+
+    @property
+    def not_before(self):
+        return self.details.not_before if self.place == ON_TIMER else None
+
+    @property
+    def failed_hosts(self):
+        return () if self.details is None else self.details.failed_hosts
+
+
+cdef bint slot_precedes(void* table, int32_t item, int32_t other) noexcept:
+    """The order of two workloads of one priority and arrival time."""
+    cdef Slot a = <Slot>(<SlotTable>table).slots[item]
+    cdef Slot b = <Slot>(<SlotTable>table).slots[other]
+    if a.arrival.dated != b.arrival.dated:
+        return a.arrival.dated
+    cdef int by_uid = compare_text(<PyObject*>a.uid, <PyObject*>b.uid) if a.arrival.dated else 0
+    return by_uid < 0 if by_uid != 0 else a.arrival.order < b.arrival.order
+
+
+@cython.final
+cdef class SlotTable:
+    def __cinit__(self):
+        self.by_key = {}
+        self.slots = []
+        self.first_free = -1
+        self.index.precedes = slot_precedes
+        self.index.context = <void*>self
+
+    def __dealloc__(self):
+        PyMem_Free(self.links)
+        PyMem_Free(self.index.position)
+
+    cdef int add(self, Slot slot) except -1:
+        """Give a slot a number, reusing a free one. O(1)."""
+        if self.first_free < 0:
+            reserve(&self.links, &self.links_capacity, len(self.slots) + 1, sizeof(Link))
+            reserve(&self.index.position, &self.positions_capacity, len(self.slots) + 1, sizeof(int32_t))
+            self.slots.append(None)
+            self.first_free = len(self.slots) - 1
+            self.links[self.first_free].next = -1
+        self.by_key[slot.key] = slot
+        slot.index = self.first_free
+        self.first_free = self.links[slot.index].next
+        self.slots[slot.index] = slot
+        self.join(slot, slot.route)
+        return 0
+
+    cdef int remove(self, Slot slot) except -1:
+        del self.by_key[slot.key]
+        self.leave(slot)
+        self.slots[slot.index] = None
+        self.links[slot.index].next = self.first_free
+        self.first_free = slot.index
+        slot.index = -1
+        return 0
+
+    cdef void join(self, Slot slot, Route route) noexcept:
+        slot.route = route
+        self.links[slot.index] = Link(-1, route.first)
+        if route.first >= 0:
+            self.links[route.first].previous = slot.index
+        route.first = slot.index
+
+    cdef void leave(self, Slot slot) noexcept:
+        cdef Link link = self.links[slot.index]
+        if link.next >= 0:
+            self.links[link.next].previous = link.previous
+        if link.previous >= 0:
+            self.links[link.previous].next = link.next
+        else:
+            slot.route.first = link.next
+
+    def on_route(self, Route route not None):
+        """The slots of a route. O(their number)."""
+        cdef int32_t index = route.first
+        slots = []
+        while index >= 0:
+            slots.append(self.slots[index])
+            index = self.links[index].next
+        return slots
+
+    def check_invariants(self):
+        cdef Slot slot
+        cdef int32_t index = self.first_free, n_free = 0
+        while index >= 0:
+            assert self.slots[index] is None, f"free slot {index} is in use"
+            index, n_free = self.links[index].next, n_free + 1
+        assert n_free + len(self.by_key) == len(self.slots), "slots were lost"
+        for key, slot in self.by_key.items():
+            assert slot.key == key and self.slots[slot.index] is slot, f"{key}: wrong slot"
+        routes = {slot.route for slot in self.by_key.values()}
+        listed = [(route, slot) for route in routes for slot in self.on_route(route)]
+        assert len(listed) == len(self.by_key) and all([slot.route is route for route, slot in listed]), "route lists"

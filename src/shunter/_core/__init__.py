@@ -1,0 +1,1 @@
+"""The Python side of the Scheduler: names to kernel objects and back. Private."""

@@ -1,0 +1,298 @@
+"""The applied objects by name, and what each change to them means for the kernels."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from shunter._core.compiler import compile_flavor, compile_limits, compile_shape
+from shunter._kernels.ledger import Ledger
+from shunter._kernels.queues import Flavor, Queue
+from shunter._kernels.quota import QuotaNode
+from shunter._kernels.workloads import Route
+from shunter.errors import InvalidInputError, UnknownKeyError
+from shunter.model.cluster import LimitRange, Namespace, Node, Pod, Topology
+from shunter.model.config import Config
+from shunter.model.queues import ANY_FLAVOR, ClusterQueue, Cohort, LocalQueue, ResourceFlavor
+from shunter.model.workloads import WorkloadPriorityClass
+from shunter.preemption import policy_of
+
+if TYPE_CHECKING:
+    from shunter._kernels.topology.fabric import Fabric
+
+MAX_COHORT_DEPTH = 100
+KINDS: tuple[type, ...] = (
+    Topology, Node, Pod, ResourceFlavor, Cohort, ClusterQueue, Namespace, LimitRange, LocalQueue, WorkloadPriorityClass,
+)  # fmt: skip
+
+
+def name_of(thing: Any) -> str:
+    return f"{thing.namespace}/{thing.name}" if isinstance(thing, LocalQueue | LimitRange | Pod) else str(thing.name)
+
+
+class Catalog:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.ledger = Ledger(partial(compile_shape, config))
+        self.ledger.bind_route = self._bind
+        self.objects: dict[type, dict[str, Any]] = {kind: {} for kind in KINDS}
+        self.queues: dict[str, Queue] = {}
+        # A queue also lives on for the workloads that run in it, or that name it before it is applied.
+        self.named_queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
+        self.cohorts: dict[str, QuotaNode] = {}
+        self.fabric: Fabric | None = None
+        self._flavors: dict[str, Flavor] = {ANY_FLAVOR: compile_flavor(ResourceFlavor(ANY_FLAVOR))}
+        self._queues_of_flavor = _Index()
+        self._local_queues_of_queue = _Index()
+        self._limit_ranges_of_namespace = _Index()
+
+    def apply(self, new: Any) -> None:
+        name = name_of(new)
+        old = self.objects[type(new)].get(name)
+        if isinstance(new, Node):
+            self.ledger.pending.wake(None)
+        if new != old:
+            if isinstance(new, Cohort):
+                self._check_parent(new)
+            elif isinstance(new, Topology):
+                self.need_fabric()
+            self.objects[type(new)][name] = new
+            self._follow(name, old, new)
+
+    def remove(self, kind: type, name: str) -> Any:
+        if name not in self.objects[kind]:
+            raise UnknownKeyError(f"there is no {kind.__name__} {name!r}")
+        old = self.objects[kind].pop(name)
+        self._follow(name, old, None)
+        return old
+
+    def _follow(self, name: str, old: Any, new: Any) -> None:
+        handlers: dict[type, Callable[[str, Any, Any], None]] = {
+            Topology: self._topology_changed,
+            Node: self._node_changed,
+            Pod: self._pod_changed,
+            ResourceFlavor: self._flavor_changed,
+            Cohort: self._cohort_changed,
+            ClusterQueue: self._queue_changed,
+            Namespace: self._namespace_changed,
+            LimitRange: self._limit_range_changed,
+            LocalQueue: self._local_queue_changed,
+            WorkloadPriorityClass: self._priority_class_changed,
+        }
+        handlers[type(new or old)](name, old, new)
+        self.ledger.touch()
+
+    def queue_named(self, name: str) -> Queue:
+        queue = self.named_queues.get(name)
+        if queue is None:
+            queue = self.named_queues[name] = Queue(self.ledger.tree, name)
+        return queue
+
+    def missing_for(self, queue: ClusterQueue) -> list[tuple[str, str]]:
+        """The kind and name of each object without which the queue admits nothing."""
+        missing = []
+        for name in _flavors_of(queue):
+            if name not in self._flavors:
+                flavor = self.objects[ResourceFlavor].get(name)
+                missing.append(("ResourceFlavor", name) if flavor is None else ("Topology", flavor.topology))
+        return missing
+
+    def need_fabric(self) -> "Fabric":
+        if self.fabric is None:
+            from shunter._kernels.topology.fabric import Fabric  # Importing Numba takes a while.
+
+            gate = self.config.gate
+            fabric = Fabric(balanced=gate("TASBalancedPlacement"), least_free=gate("TASProfileMixed"))
+            for node in self.objects[Node].values():
+                fabric.set_node(node)
+            for pod in self.objects[Pod].values():
+                fabric.set_pod(pod)
+            self.fabric = self.ledger.placer = fabric
+        return self.fabric
+
+    def _node_changed(self, name: str, old: Node | None, new: Node | None) -> None:
+        if self.fabric is not None:
+            self.fabric.set_node(new) if new else self.fabric.remove_node(name)
+        self.ledger.pending.wake(None)
+
+    def _pod_changed(self, name: str, old: Pod | None, new: Pod | None) -> None:
+        if self.fabric is not None and new:
+            self.fabric.set_pod(new)
+        elif self.fabric is not None and old:
+            self.fabric.remove_pod(old.namespace, old.name)
+        if old and old.node:
+            self.ledger.pending.wake(None)
+
+    def _topology_changed(self, name: str, old: Topology | None, new: Topology | None) -> None:
+        for flavor in self.objects[ResourceFlavor].values():
+            if flavor.topology == name:
+                self._flavor_changed(flavor.name, flavor, flavor)
+
+    def _flavor_changed(self, name: str, old: ResourceFlavor | None, new: ResourceFlavor | None) -> None:
+        topology = self.objects[Topology].get(new.topology) if new and new.topology else None
+        previous = self._flavors.pop(name, None)
+        if new and topology:
+            self.need_fabric().set_flavor(new, topology)
+            self._flavors[name] = compile_flavor(new, self.fabric)
+        else:
+            if previous and previous.placer_id >= 0:
+                self.need_fabric().remove_flavor(name)
+            if name == ANY_FLAVOR or (new and not new.topology):
+                self._flavors[name] = compile_flavor(new or ResourceFlavor(name))
+        for queue in self._queues_of_flavor[name]:
+            self._configure(self.queues[queue], self.objects[ClusterQueue][queue])
+
+    def _cohort_named(self, name: str) -> QuotaNode:
+        if name not in self.cohorts:
+            self.cohorts[name] = QuotaNode(self.ledger.tree, name)
+        return self.cohorts[name]
+
+    def _check_parent(self, cohort: Cohort) -> None:
+        path, parent = [cohort.name], cohort.parent
+        while parent is not None:
+            path.append(parent)
+            if parent == cohort.name:
+                raise InvalidInputError(f"Cohort {cohort.name!r}: parent: makes a cycle: {' -> '.join(path)}")
+            above = self.objects[Cohort].get(parent)
+            parent = above and above.parent
+        depth = len(path) - 1 + (_levels(self.cohorts[cohort.name]) if cohort.name in self.cohorts else 1)
+        if depth > MAX_COHORT_DEPTH:
+            raise InvalidInputError(
+                f"Cohort {cohort.name!r}: parent: {cohort.parent!r} makes a tree {depth} cohorts deep; "
+                f"the limit is {MAX_COHORT_DEPTH}"
+            )
+
+    def _place(self, node: QuotaNode, parent: str | None, spec: Cohort | ClusterQueue | None) -> None:
+        """Put a node into the quota tree. A cohort that is neither applied nor named any more is forgotten."""
+        old_parent, old_limits = node.parent, list(node.limits.items())
+        limits = compile_limits(spec.quota) if spec else {}
+        node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
+        if node.parent is not old_parent or list(limits.items()) != old_limits or not node.is_queue:
+            node.outdate_progress()
+        self.ledger.pending.reshaped()
+        self.ledger.pending.wake(node)
+        if old_parent is not None and old_parent is not node.parent:
+            old_parent.outdate_progress()
+            self.ledger.pending.wake(old_parent)
+        for cohort in (node, old_parent):
+            if cohort and not (cohort.is_queue or cohort.members or cohort.name in self.objects[Cohort]):
+                del self.cohorts[cohort.name]
+
+    def _cohort_changed(self, name: str, old: Cohort | None, new: Cohort | None) -> None:
+        self._place(self._cohort_named(name), new.parent if new else None, new)
+
+    def _queue_changed(self, name: str, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
+        queue = self.queues[name] = self.queue_named(name)
+        for flavor in _flavors_of(old) if old else ():
+            self._queues_of_flavor.discard(flavor, name)
+        for flavor in _flavors_of(new) if new else ():
+            self._queues_of_flavor.add(flavor, name)
+        self._place(queue, new.cohort if new else None, new)
+        self._configure(queue, new)
+        if new is None:
+            del self.queues[name]
+        self._rebind(None, name)
+        for key in self._local_queues_of_queue[name]:
+            self._rebind(self.objects[LocalQueue][key].namespace, self.objects[LocalQueue][key].name)
+        if queue.draining:
+            self.ledger.suspect(self.ledger.running_in(queue))
+
+    def _configure(self, queue: Queue, spec: ClusterQueue | None) -> None:
+        complete = spec is not None and not self.missing_for(spec)
+        spec = spec or ClusterQueue(queue.name)
+        groups = [
+            (group.resources, [self._flavors[name] for name in group.flavors if name in self._flavors])
+            for group in spec.quota
+        ]
+        queue.configure(
+            policy_of(spec), groups, complete and spec.stop_policy == "None", spec.stop_policy == "HoldAndDrain"
+        )
+        self.ledger.pending.list_queue(queue)
+        self.ledger.pending.wake(queue)
+
+    def _local_queue_changed(self, key: str, old: LocalQueue | None, new: LocalQueue | None) -> None:
+        if old:
+            self._local_queues_of_queue.discard(old.cluster_queue, key)
+        if new:
+            self._local_queues_of_queue.add(new.cluster_queue, key)
+        local = new or old
+        assert local is not None
+        self._rebind(local.namespace, local.name)
+
+    def _namespace_changed(self, name: str, old: object, new: object) -> None:
+        for route in list(self.ledger.routes.get(name, {}).values()):
+            was_barred = route.barred
+            self._bind(route)
+            if was_barred and not route.barred and route.queue:
+                self.ledger.pending.wake(route.queue)
+
+    def _limit_range_changed(self, key: str, old: LimitRange | None, new: LimitRange | None) -> None:
+        limit_range = new or old
+        assert limit_range is not None
+        index = self._limit_ranges_of_namespace
+        (index.add if new else index.discard)(limit_range.namespace, key)
+        self._namespace_changed(limit_range.namespace, None, None)
+
+    def _priority_class_changed(self, name: str, old: object, new: WorkloadPriorityClass | None) -> None:
+        if new:
+            self.ledger.priorities[name] = new.value
+        else:
+            del self.ledger.priorities[name]
+        for slot in list(self.ledger.table.by_key.values()):
+            if slot.workload.priority_class == name and slot.workload.priority is None:
+                self.ledger.revise(slot, slot.workload, slot.reclaimed)
+
+    def _rebind(self, namespace: str | None, name: str) -> None:
+        if route := self.ledger.routes.get(namespace, {}).get(name):
+            self._bind(route)
+
+    def local_queue_of(self, route: Route) -> LocalQueue | None:
+        return None if route.namespace is None else self.objects[LocalQueue].get(f"{route.namespace}/{route.name}")
+
+    def _bind(self, route: Route) -> None:
+        """Point a route at its queue. A workload without a namespace names a ClusterQueue, whatever its selector."""
+        if route.namespace is None:
+            queue = self.queues.get(route.name)
+            self.ledger.reroute(route, queue, queue is not None, False, False, ())
+            return
+        local = self.local_queue_of(route)
+        spec = self.objects[ClusterQueue].get(local.cluster_queue) if local else None
+        namespace = self.objects[Namespace].get(route.namespace)
+        matches = (
+            spec and spec.namespaces is not None and spec.namespaces.matches(namespace.labels if namespace else {})
+        )
+        self.ledger.reroute(
+            route,
+            self.queues[spec.name] if spec else None,
+            bool(local and spec and local.stop_policy == "None"),
+            not matches,
+            bool(local and local.stop_policy == "HoldAndDrain"),
+            tuple(self.objects[LimitRange][key] for key in self._limit_ranges_of_namespace[route.namespace]),
+        )
+
+
+class _Index:
+    """Names by name, in sorted order, without empty entries."""
+
+    def __init__(self) -> None:
+        self._members: defaultdict[str, set[str]] = defaultdict(set)
+
+    def __getitem__(self, name: str) -> list[str]:
+        return sorted(self._members.get(name, ()))
+
+    def add(self, name: str, member: str) -> None:
+        self._members[name].add(member)
+
+    def discard(self, name: str, member: str) -> None:
+        self._members[name].discard(member)
+        if not self._members[name]:
+            del self._members[name]
+
+
+def _flavors_of(queue: ClusterQueue) -> list[str]:
+    return [flavor for group in queue.quota for flavor in group.flavors]
+
+
+def _levels(cohort: QuotaNode) -> int:
+    return 1 + max((_levels(member) for member in cohort.members if not member.is_queue), default=0)

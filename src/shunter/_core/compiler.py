@@ -1,0 +1,64 @@
+"""Model objects as the kernels take them."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shunter._kernels.queues import Flavor
+from shunter._kernels.shapes import Shape
+from shunter.model.cluster import LimitRange
+from shunter.model.config import Config
+from shunter.model.matching import flavor_exclusion
+from shunter.model.pods import equivalence_key, quota_requests, resource_violations, with_defaults
+from shunter.model.quantity import to_base
+from shunter.model.queues import ResourceFlavor, ResourceGroup
+from shunter.model.workloads import PodSet
+
+if TYPE_CHECKING:
+    from shunter._kernels.topology.fabric import Fabric
+
+Limits = dict[tuple[str, str], tuple[int, int | None, int | None]]
+Verdict = tuple[str, str] | None
+
+
+def compile_shape(
+    config: Config, pod_sets: tuple[PodSet, ...], limit_ranges: tuple[LimitRange, ...], done: Mapping[str, int] | None
+) -> Shape:
+    if limit_ranges:
+        pod_sets = tuple(with_defaults(pod_set, limit_ranges) for pod_set in pod_sets)
+    requests, counts, likeness, violations = [], [], [], []
+    for pod_set in pod_sets:
+        count = max(pod_set.count - done.get(pod_set.name, 0), 0) if done else pod_set.count
+        requests.append(quota_requests(pod_set, config))
+        counts.append(count)
+        likeness.append((equivalence_key(pod_set), count))
+        violations += resource_violations(pod_set, limit_ranges)
+    return Shape(pod_sets, requests, counts, tuple(likeness), tuple(violations))
+
+
+def compile_limits(groups: Sequence[ResourceGroup]) -> Limits:
+    return {
+        (flavor, resource): (
+            to_base(resource, quota.nominal),
+            None if quota.borrowing_limit is None else to_base(resource, quota.borrowing_limit),
+            None if quota.lending_limit is None else to_base(resource, quota.lending_limit),
+        )
+        for group in groups
+        for flavor, quotas in group.flavors.items()
+        for resource, quota in quotas.items()
+    }
+
+
+def compile_flavor(flavor: ResourceFlavor, fabric: "Fabric | None" = None) -> Flavor:
+    """`fabric` is given if the flavor has a topology."""
+    placer_id = -1 if fabric is None else fabric.flavor_id(flavor.name)
+    return Flavor(flavor.name, bool(flavor.node_taints), placer_id, partial(_verdicts, flavor, fabric))
+
+
+def _verdicts(flavor: ResourceFlavor, fabric: "Fabric | None", pod_sets: Sequence[PodSet]) -> list[Verdict]:
+    return [
+        ("topology-mismatch", f"topology {flavor.topology} lacks a level that the pod set names")
+        if fabric and pod_set.topology and pod_set.topology.explicit and not fabric.has_levels(flavor.name, pod_set)
+        else flavor_exclusion(flavor, pod_set)
+        for pod_set in pod_sets
+    ]

@@ -1,0 +1,106 @@
+"""Why a workload waits."""
+
+from functools import partial
+from typing import Any
+
+from shunter._core.catalog import Catalog
+from shunter._kernels.cycle import Cycle
+from shunter._kernels.workloads import Slot
+from shunter.errors import StateError
+from shunter.model.quantity import MAX_AMOUNT, format_quantity, from_base
+from shunter.model.queues import ANY_FLAVOR, ClusterQueue
+from shunter.results import Obstacle, Reason
+
+
+def explain(catalog: Catalog, cycle: Cycle, slot: Slot) -> Reason:
+    if slot.admission is not None and not (slot.growing and slot.state == "running"):
+        raise StateError(f"workload {slot.key!r} is {slot.state}, not waiting")
+    return _kept_out(catalog, slot) or _does_not_start(cycle, slot)
+
+
+def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
+    """The reasons that have nothing to do with room."""
+    workload, route = slot.workload, slot.route
+    local = catalog.local_queue_of(route)
+    name = local.cluster_queue if local else route.name if route.namespace is None else None
+    spec = catalog.objects[ClusterQueue].get(name) if name else None
+    reason = partial(Reason, queue=name)
+    if not workload.active:
+        return reason(code="deactivated", message="the workload is deactivated")
+    if workload.gate is not None:
+        return reason(code="gated", message=f"the workload is gated: {workload.gate}")
+    if spec is None:
+        missing = ("LocalQueue", f"{route.namespace}/{route.name}") if name is None else ("ClusterQueue", name)
+        return reason(code="missing-queue", message=_absent([missing]), missing=(missing,), permanent=True)
+    if workload.priority is None and workload.priority_class not in (None, *catalog.ledger.priorities):
+        missing = ("WorkloadPriorityClass", str(workload.priority_class))
+        return reason(code="gated", message=_absent([missing]), missing=(missing,), permanent=True)
+    if lacking := catalog.missing_for(spec):
+        message = f"ClusterQueue {name} is inactive: {_absent(lacking)}"
+        return reason(code="queue-inactive", message=message, missing=tuple(lacking), permanent=True)
+    for queue in (local, spec):
+        if queue and queue.stop_policy != "None":
+            message = f"{type(queue).__name__} {queue.name} is stopped ({queue.stop_policy})"
+            return reason(code="queue-inactive", message=message)
+    if route.barred:
+        message = f"the namespace selector of ClusterQueue {name} doesn't match namespace {route.namespace}"
+        return reason(code="namespace-mismatch", message=message, permanent=True)
+    if slot.shape.violations:
+        return reason(code="invalid-resources", message="; ".join(slot.shape.violations), permanent=True)
+    if slot.not_before is not None:
+        return reason(code="not-before", message=f"it may not return before the time {slot.not_before}")
+    return None
+
+
+def _absent(missing: list[tuple[str, str]]) -> str:
+    return "; ".join(f"{kind} {name!r} doesn't exist" for kind, name in missing)
+
+
+def _does_not_start(cycle: Cycle, slot: Slot) -> Reason:
+    assert slot.route.queue is not None
+    found = cycle.diagnose(slot)
+    reason = partial(Reason, queue=slot.route.queue.name)
+    if found["claimed"]:
+        return reason(
+            code="reserved", message="it fits, but the room is kept for a workload whose victims are stopping"
+        )
+    if found["fits"]:
+        return reason(code="queued", message="it fits, and waits for its turn")
+    obstacles = tuple(_obstacle(slot, *note) for note in found["notes"])
+    causes = "; ".join(dict.fromkeys(obstacle.message for obstacle in obstacles))
+    if found["victims"]:
+        message = f"{causes}; it starts once {len(found['victims'])} of the running workloads have been evicted"
+        return reason(code="needs-preemption", message=message, obstacles=obstacles, victims=tuple(found["victims"]))
+    return reason(
+        code="no-fit",
+        message=causes,
+        obstacles=obstacles,
+        permanent=not found["possible"],
+        expected_start=cycle.expected_start(slot),
+    )
+
+
+def _obstacle(slot: Slot, kind: Any, part: int, flavor: str | None, resource: str | None, detail: Any) -> Obstacle:
+    pod_set = slot.shape.pod_sets[part].name
+    obstacle = partial(Obstacle, kind=kind, pod_set=pod_set, flavor=flavor, resource=resource)
+    if kind in ("no-room", "never-placeable"):
+        return obstacle(pod_set=detail.pod_set, flavor=detail.flavor, placement=detail, message=detail.message)
+    if kind == "resource-not-covered":
+        return obstacle(message=f"the queue has no quota for {resource}")
+    if kind == "flavor-fixed":
+        return obstacle(message=f"the workload that it replaces doesn't have {resource} from flavor {flavor}")
+    if resource is None:
+        return obstacle(
+            message=f"pod set {pod_set}: {detail}"
+            if flavor is None or flavor in detail
+            else f"flavor {flavor}: {detail}"
+        )
+    requested, available, limit = (from_base(resource, min(amount, MAX_AMOUNT)) for amount in detail)
+    where = "" if flavor == ANY_FLAVOR else f" in flavor {flavor}"
+    bound = (
+        f"the queue can get at most {format_quantity(resource, limit)}"
+        if kind == "exceeds-limit"
+        else f"{format_quantity(resource, available)} available"
+    )
+    message = f"it needs {format_quantity(resource, requested)} {resource}{where}, {'but' if kind == 'exceeds-limit' else 'with'} {bound}"
+    return obstacle(requested=requested, available=available, limit=limit, message=message)

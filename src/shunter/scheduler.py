@@ -1,0 +1,215 @@
+"""The admission core's public face."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, TypeVar, get_args
+
+from msgspec.structs import replace
+
+from shunter._core import adoption, reasons, status
+from shunter._core.calls import argument, exclusive
+from shunter._core.catalog import KINDS, Catalog
+from shunter._kernels import audit, repairs, requests
+from shunter._kernels.admissions import Admission, Decisions, Eviction
+from shunter._kernels.queues import Queue
+from shunter._kernels.workloads import Slot
+from shunter.errors import InvalidInputError, UnknownKeyError
+from shunter.model.cluster import HOSTNAME, Node
+from shunter.model.config import Config, to_config
+from shunter.model.validation import FrozenMap, integer, one_of, text
+from shunter.model.wording import did_you_mean, show
+from shunter.model.workloads import PodSet, Workload
+from shunter.preemption import EvictionCalls, rules_of
+from shunter.results import CohortStatus, QueueStatus, Reason, State
+
+__all__ = ["Admission", "Decisions", "Eviction", "Scheduler"]
+
+T = TypeVar("T")
+_KIND_NAMED = {kind.__name__: kind for kind in (*KINDS, Workload)}
+
+
+class Scheduler(EvictionCalls):
+    """Decides which workloads start and which make room. It does no I/O, reads no clock and serves one thread.
+
+    >>> from shunter import ClusterQueue, Workload
+    >>> scheduler = Scheduler()
+    >>> scheduler.apply(ClusterQueue("team", {"gpu": 8}))
+    >>> scheduler.submit(Workload("train", "team", {"gpu": 8}))
+    >>> [admission.key for admission in scheduler.cycle(now=0).admitted]
+    ['train']
+    """
+
+    def __init__(self, config: Config | Mapping[str, Any] | None = None) -> None:
+        """`config` is a Config, or a mapping spelled like Kueue's Configuration."""
+        catalog = Catalog(to_config(config))
+        super().__init__(catalog.ledger, rules_of(catalog.config), partial(adoption.adopt, catalog))
+        self._catalog = catalog
+
+    def __repr__(self) -> str:
+        return f"<Scheduler with {len(self._catalog.queues)} queues and {len(self)} workloads>"
+
+    @property
+    def config(self) -> Config:
+        return self._catalog.config
+
+    def apply(self, thing: object) -> None:
+        """Create or update any model object. What it refers to need not exist yet."""
+        if isinstance(thing, Workload):
+            EvictionCalls.submit(self, thing)
+        elif type(thing) in KINDS:
+            self._exclusively(lambda _: self._catalog.apply(thing), (), {})
+        else:
+            hint = "; turn a manifest into one with shunter.from_manifest" if isinstance(thing, Mapping) else ""
+            raise InvalidInputError(f"apply takes a model object such as a ClusterQueue, not {show(thing)}{hint}")
+
+    def remove(self, kind: type | str, name: str) -> None:
+        """Remove an object; a namespaced one is named "namespace/name". What runs by it keeps running."""
+        kind, name = _kind(kind), argument("name", text, name)
+        if kind is Workload:
+            EvictionCalls.finish(self, name)
+        else:
+            self._exclusively(lambda _: self._catalog.remove(kind, name), (), {})
+
+    @exclusive
+    def update(
+        self, key: str, *, priority: int | None = None, queue: str | None = None, active: bool | None = None
+    ) -> None:
+        """Change a workload by its key. Deactivating a running one has the next cycle evict it. O(log n)."""
+        slot = self._ledger.slot(key)
+        changes = {"priority": priority, "queue": queue, "active": active}
+        workload = replace(slot.workload, **{field: value for field, value in changes.items() if value is not None})
+        self._ledger.revise(slot, workload, slot.reclaimed)
+
+    @exclusive
+    def reclaim(self, key: str, count: int, pod_set: str | None = None) -> None:
+        """Report that `count` pods of a pod set, in all, are done, so that their quota is free."""
+        slot = self._ledger.slot(key)
+        chosen, done = _pod_set(slot, pod_set), slot.reclaimed or {}
+        count = argument(f"workload {key!r}: count", integer, count)
+        if not done.get(chosen.name, 0) <= count <= max(chosen.count, done.get(chosen.name, 0)):
+            raise InvalidInputError(
+                f"workload {key!r}: count: {count} is not between the {done.get(chosen.name, 0)} pods reclaimed so far "
+                f"and the {chosen.count} of pod set {chosen.name!r}"
+            )
+        self._ledger.revise(slot, slot.workload, FrozenMap({**done, chosen.name: count}))
+
+    @exclusive
+    def resize(self, key: str, count: int, pod_set: str | None = None) -> None:
+        """Change a pod set's count. A running workload shrinks at once; to grow it waits its turn, and runs on.
+
+        Its pods stay where they are, and a cycle reports the new size as an Admission with `revised` set.
+        """
+        slot = self._ledger.slot(key)
+        chosen = _pod_set(slot, pod_set)
+        count = argument(f"workload {key!r}: count", partial(integer, least=0), count)
+        resized = replace(chosen, count=count, min_count=chosen.min_count and (min(chosen.min_count, count) or None))
+        pod_sets = tuple(resized if each is chosen else each for each in slot.workload.pod_sets)
+        requests.resize(self._ledger, slot, replace(slot.workload, pod_sets=pod_sets))
+
+    @exclusive
+    def fail_node(self, name: str) -> Decisions:
+        """Remove a node that has failed. The next cycle moves its pods elsewhere, or evicts their workloads.
+
+        Returns the evictions of those that had already lost another node.
+        """
+        node = self._catalog.remove(Node, argument("name", text, name))
+        return repairs.fail_host(self._ledger, node.labels.get(HOSTNAME, node.name))
+
+    def settle(self, now: float, max_cycles: int = 2**31 - 1) -> Decisions:
+        """Cycle until nothing changes, and return all the decisions together.
+
+        Victims keep their quota, so call it again after releasing them. A workload may be both admitted and preempted.
+        """
+        return self._settle(now, argument("max_cycles", partial(integer, least=1), max_cycles))
+
+    @exclusive
+    def state(self, key: str) -> State:
+        return self._ledger.pending.state_of(self._ledger.slot(key))
+
+    @exclusive
+    def workload(self, key: str) -> Workload:
+        """The workload as it was last submitted, updated or resized."""
+        return self._ledger.slot(key).workload
+
+    @exclusive
+    def admission(self, key: str) -> Admission | None:
+        """What a running or stopping workload holds; None for one that waits."""
+        return self._ledger.slot(key).admission
+
+    @exclusive
+    def keys(self, state: State | None = None) -> list[str]:
+        """The keys of all workloads, or of those in one state, in order of submission. O(workloads)."""
+        if state is not None:
+            argument("state", partial(one_of, get_args(State)), state)
+        state_of = self._ledger.pending.state_of
+        return [slot.key for slot in self._ledger.in_order() if state is None or state == state_of(slot)]
+
+    @exclusive
+    def pending(self, queue: str) -> list[str]:
+        """The keys of a ClusterQueue's active and parked workloads, head first."""
+        return [slot.key for slot in self._ledger.pending.in_order(self._queue(queue), True)]
+
+    @exclusive
+    def running(self, queue: str) -> list[str]:
+        """The keys of a ClusterQueue's running and stopping workloads, in the order that they would be evicted."""
+        return [slot.key for slot in self._ledger.running_in(self._queue(queue))]
+
+    @exclusive
+    def objects(self, kind: type[T] | str) -> list[T]:
+        """The objects of one kind, in the order that they were first applied."""
+        if _kind(kind) is Workload:
+            workloads: list[Any] = [slot.workload for slot in self._ledger.in_order()]
+            return workloads
+        return list(self._catalog.objects[_kind(kind)].values())
+
+    @exclusive
+    def explain(self, key: str) -> Reason:
+        """Why a workload waits, as things stand. Changes nothing."""
+        return reasons.explain(self._catalog, self._cycle, self._ledger.slot(key))
+
+    @exclusive
+    def queue_status(self, name: str) -> QueueStatus:
+        """A ClusterQueue's usage, borrowing, share and counts. Its cost doesn't depend on the number of workloads."""
+        queue = self._queue(name)
+        return status.queue_status(queue, self._ledger.pending.n_waking(queue))
+
+    @exclusive
+    def cohort_status(self, name: str) -> CohortStatus:
+        """A cohort's usage, borrowing and share."""
+        return status.cohort_status(_named("cohort", self._catalog.cohorts, name))
+
+    @exclusive
+    def cohorts(self) -> list[str]:
+        """The names of the cohorts that were applied or are named by a member, sorted."""
+        return sorted(self._catalog.cohorts)
+
+    @exclusive
+    def check_invariants(self) -> None:
+        """Recompute all derived state and raise AssertionError where it differs. Slow; for tests."""
+        queues = list(self._catalog.named_queues.values())
+        layouts = audit.check(self._ledger, queues, list(self._catalog.cohorts.values()))
+        if self._catalog.fabric is not None:
+            self._catalog.fabric.check_invariants(layouts)
+
+    def _queue(self, name: str) -> Queue:
+        return _named("ClusterQueue", self._catalog.queues, name)
+
+
+def _kind(kind: type | str) -> type:
+    name = kind.__name__ if isinstance(kind, type) else kind
+    return _KIND_NAMED[argument("kind", partial(one_of, list(_KIND_NAMED)), name)]
+
+
+def _named(kind: str, known: Mapping[str, T], name: str) -> T:
+    if argument("name", text, name) not in known:
+        raise UnknownKeyError(f"there is no {kind} {name!r}{did_you_mean(name, known)}")
+    return known[name]
+
+
+def _pod_set(slot: Slot, name: str | None) -> PodSet:
+    pod_sets = slot.workload.pod_sets
+    matching = [pod_set for pod_set in pod_sets if name in (None, pod_set.name)]
+    if len(matching) != 1:
+        names = ", ".join(pod_set.name for pod_set in pod_sets)
+        raise InvalidInputError(f"workload {slot.key!r}: pod_set: expected one of {names}, got {show(name)}")
+    return matching[0]

@@ -27,9 +27,9 @@ class Barrier:
         return node_exclusion(leaf.node, self.pod_set, self._tolerations) if self._by_host else None
 
     def judge(self, leaves: Iterable[Leaf]) -> None:
-        verdicts = {leaf.position: self.cause(leaf) is not None for leaf in leaves}
-        self.barred[list(verdicts)] = list(verdicts.values())
+        for leaf in leaves:
+            self.barred[leaf.position] = self.cause(leaf) is not None
 
     def renumber(self, origins: NDArray[np.int32]) -> None:
-        """Follow the leaves, which were at `origins` or, where that is -1, are new."""
-        self.barred = np.append(self.barred, np.int32(0))[origins]
+        """Follow the leaves, which were at `origins` or, where that is -1, are new and yet to be judged."""
+        self.barred = self.barred[origins] if len(self.barred) else np.zeros_like(origins)

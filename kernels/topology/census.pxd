@@ -11,7 +11,7 @@ from shunter._kernels.topology.tree cimport Tree
 cdef class Census:
     # The owner of a Tally's memory.
     cdef Tally tally
-    cdef int64_t epoch  # of the tree, when the arrays were made
+    cdef readonly int64_t epoch  # of the tree, when the arrays were made
     cdef readonly Kind kind
     cdef readonly Kind leader  # or None
     cdef readonly object barrier

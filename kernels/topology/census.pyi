@@ -9,6 +9,7 @@ from shunter._kernels.topology.tree import Tree
 def level_problem(tree: Tree, request: Request) -> str | None: ...
 
 class Census:
+    epoch: int
     kind: Kind
     leader: Kind | None
     barrier: Barrier

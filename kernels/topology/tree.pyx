@@ -15,6 +15,7 @@ import numpy as np
 from shunter.model.cluster import HOSTNAME
 
 cdef int64_t HUGE = 1LL << 50  # from here on, counting._limit is not exact
+cdef int64_t MAX_IDLE_EPOCHS = 32  # after which a census's barrier is no longer worth keeping up to date
 cdef object path_of = attrgetter("path")
 
 
@@ -106,6 +107,9 @@ cdef class Tree:
         if len(changed) * len(self.barriers) > 2 * len(self.homes) + 1000:
             self.forget_counts()  # Most will never be asked for again.
         if self.reshaped or self.n_resources != len(self.resources):
+            for censuses in self.censuses:
+                for key in [key for key, census in censuses.items() if census.epoch < self.epoch - MAX_IDLE_EPOCHS]:
+                    del censuses[key]
             self.reshape()
         for leaf in self.edited:
             self.load(leaf, 0)

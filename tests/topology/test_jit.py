@@ -1,4 +1,4 @@
-"""Numba's cache must neither go stale nor be needed. A tiny kernel beside a copy of jit.py stands in for the real ones."""
+"""Numba's cache must neither go stale nor be needed. A tiny kernel beside a copy of jit.py shows both."""
 
 import os
 import shutil

@@ -1,0 +1,75 @@
+"""`shunter simulate` as a whole process, start-up and reading included. Run with -s to see the figures."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+PHILLY = Path(__file__).resolve().parents[2] / "shared" / "traces" / "philly.csv.gz"
+CAPACITY, LOAD = 640, 0.9
+ONLY_READING = "import csv, gzip, sys; list(csv.reader(gzip.open(sys.argv[1], 'rt')))"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
+
+
+def python(*arguments):
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(time.perf_counter() - started, peak / 1e6, output)
+
+
+def simulate(trace, *options):
+    return python("-m", "shunter", "simulate", trace, "--capacity", CAPACITY, "--json", *options)
+
+
+def write_trace(path, n_jobs):
+    """Poisson arrivals from 15 teams of uneven size, with long-tailed run times."""
+    rng = np.random.default_rng(0)
+    gpus = rng.choice([1, 2, 4, 8, 16, 64], n_jobs, p=[0.7, 0.1, 0.08, 0.08, 0.035, 0.005])
+    runtime = np.ceil(rng.lognormal(7, 1.5, n_jobs)).astype(int)
+    gap = (gpus * runtime).mean() / (CAPACITY * LOAD)
+    submit = np.datetime64("2024-01-01T00:00:00") + np.cumsum(rng.exponential(gap, n_jobs)).astype("timedelta64[s]")
+    team = rng.zipf(1.5, n_jobs) % 15
+    with path.open("w") as file:
+        file.write("timestamp,duration,num_gpus,team\n")
+        file.writelines(map("{},{},{},team-{}\n".format, submit, runtime, gpus, team))
+    return path
+
+
+@pytest.mark.skipif(not PHILLY.exists(), reason="no ../shared beside this checkout")
+def test_philly(benchmark):
+    cost = benchmark.pedantic(simulate, [PHILLY], rounds=3)
+    baseline = python("-c", ONLY_READING, PHILLY)
+    assert json.loads(cost.output)["jobs"] == 82_247
+    print(f"\nPhilly: {cost}; {cost.seconds / baseline.seconds:.1f} times a process that only parses the CSV")
+
+
+def test_a_million_jobs(benchmark, tmp_path):
+    small = simulate(write_trace(tmp_path / "small.csv", 100_000))
+    large = benchmark.pedantic(simulate, [write_trace(tmp_path / "large.csv", 1_000_000)], rounds=1)
+    assert [json.loads(cost.output)["jobs"] for cost in (small, large)] == [100_000, 1_000_000]
+    print(f"\n100,000 jobs: {small}. 1,000,000 jobs: {large}; {large.seconds / small.seconds:.1f} times as long")
+
+
+def test_the_report_of_a_million_jobs(benchmark, tmp_path):
+    report = tmp_path / "report.html"
+    cost = benchmark.pedantic(simulate, [write_trace(tmp_path / "large.csv", 1_000_000), "--report", report], rounds=1)
+    assert report.stat().st_size < 10e6
+    print(f"\n1,000,000 jobs with a report: {cost}; the report has {report.stat().st_size / 1e6:.1f} MB")

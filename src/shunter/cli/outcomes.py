@@ -1,0 +1,106 @@
+"""Simulations on the terminal. Importing this module imports Rich and NumPy."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+
+from shunter import sim
+from shunter.cli.commands import tell
+from shunter.cli.console import console, print_json
+from shunter.model.wording import printable
+from shunter.sim import Result
+from shunter.sim import _tables as tables
+from shunter.sim._compare import Outcome, first_within
+from shunter.sim._engine import Progress
+from shunter.sim._units import format_duration, format_work, noun
+
+
+@contextmanager
+def progress_bar(first_stage: str) -> Iterator[Callable[[str], Progress | None]]:
+    """Yields a function that begins the next stage. Only a terminal sees the bar."""
+    if not sys.stderr.isatty():
+        yield lambda stage: None
+        return
+    from rich.progress import Progress as Bar
+
+    with Bar(console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task(first_stage, total=None)
+
+        def begin(stage: str) -> Progress:
+            bar.update(task, description=stage)
+            return lambda done, total: bar.update(task, completed=done, total=total)
+
+        yield begin
+
+
+def single(result: Result, goal: float | None, seconds: float, as_json: bool) -> None:
+    summary = result.summary()
+    met = goal is not None and summary["p95Wait"] < goal
+    if as_json:
+        print_json(summary if goal is None else summary | {"p95Under": goal, "p95IsUnder": met})
+        return
+    _print_lines([tables.headline(result), tables.settings_line(result)])
+    _print_table(tables.queue_table(summary))
+    unit = noun(result.resource)
+    lines = [
+        f"Utilisation {summary['utilisation']:.1%} over {format_duration(summary['makespan'])}; "
+        f"{format_work(summary['resourceSeconds'])} {unit}-hours of work done.",
+        f"{summary['evictions']:,} evictions; {format_work(summary['lostWork'])} {unit}-hours of work lost.",
+        f"Mean response {format_duration(summary['meanResponse'])}; "
+        f"mean bounded slowdown {summary['meanBoundedSlowdown']:,.2f}.",
+    ]
+    if summary["meanRecordedWait"] is not None:
+        lines.append(f"The trace recorded a mean wait of {format_duration(summary['meanRecordedWait'])}.")
+    if goal is not None:
+        lines.append(f"The p95 wait is {'' if met else 'not '}under {format_duration(goal)}.")
+    lines.append(f"Simulated in {seconds:.2f} s: {len(result) / seconds:,.0f} jobs a second.")
+    _print_lines([*lines, *tables.remarks(result)])
+
+
+def comparison(outcomes: Mapping[str, Outcome], goal: float | None, as_json: bool) -> None:
+    if as_json:
+        variants = {
+            name: outcome.summary() if isinstance(outcome, Result) else {"evictionLoop": str(outcome)}
+            for name, outcome in outcomes.items()
+        }
+        answer = {} if goal is None else {"p95Under": goal, "firstUnder": first_within(outcomes, goal)}
+        print_json({"variants": variants, **answer})
+        return
+    _print_table(tables.variant_table(outcomes))
+    _print_lines(line for remark in tables.comparison_remarks(outcomes) for line in remark.splitlines())
+    if goal is not None:
+        _print_lines([tables.verdict(outcomes, goal)])
+
+
+def loop(error: sim.EvictionLoopError) -> None:
+    first, *rest = str(error).splitlines()
+    tell("error", first)
+    print(*map(printable, rest), sep="\n", file=sys.stderr)
+
+
+def write_report(results: Result | Mapping[str, Outcome], path: Path, goal: float | None = None) -> None:
+    with progress_bar("Drawing the report"):
+        sim.write_report(results, path, p95_under=goal)
+    tell("report", path)
+
+
+def _print_lines(lines: Iterable[str]) -> None:
+    console().print("\n".join(map(printable, lines)), soft_wrap=True)
+
+
+def _print_table(table: tables.TextTable) -> None:
+    drawn = Table(box=box.SIMPLE, show_footer=table.total is not None, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(table.headings):
+        footer = table.total[index] if table.total else ""
+        drawn.add_column(
+            printable(heading), footer, justify="right" if index else "left", overflow="fold", no_wrap=index > 0
+        )
+    for row in table.rows:
+        drawn.add_row(*map(printable, row))
+    console().print(drawn)
+    if table.caption:
+        _print_lines([table.caption])

@@ -1,0 +1,312 @@
+"""The cluster of a run: the user's manifests, or queues made up from the trace, with the scenario's changes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from shunter.errors import InvalidInputError
+from shunter.model.cluster import HOSTNAME, Node, Topology
+from shunter.model.config import Config, FairSharing
+from shunter.model.quantity import MAX_AMOUNT, Amount, format_quantity
+from shunter.model.queues import ClusterQueue, Cohort, Preemption, Quota, ResourceFlavor, ResourceGroup, Strategy
+from shunter.model.wording import did_you_mean, show
+from shunter.model.workloads import Workload
+from shunter.scheduler import Scheduler
+from shunter.sim._readers import read_node_list
+from shunter.sim._scenario import MAIN_RESOURCE, Scenario
+from shunter.sim._timeline import Level
+from shunter.sim._trace import GPU, Labels, Trace, is_gpu
+
+T = TypeVar("T")
+Owner = ClusterQueue | Cohort
+
+MAX_QUEUES = 10_000
+MAX_NODES = 200_000
+DEFAULT_NODE_SIZE = 8
+
+FLAVOR, COHORT, ONLY_QUEUE = "default", "shared", "all"
+_TOPOLOGY, _POOL_LABEL = "simulated-hosts", "simulated-pool"
+_PODS_PER_NODE = 1_000_000
+_AMPLE = 2**50  # of the resources that only quotas limit, on a made-up node
+
+_STRATEGIES: dict[str, Strategy] = {
+    "best-effort-fifo": "BestEffortFIFO",
+    "strict-fifo": "StrictFIFO",
+    "backfill": "Backfill",
+}
+_PREEMPTION = {
+    "never": Preemption(),
+    "priority": Preemption(within_queue="LowerPriority"),
+    "reclaim": Preemption(reclaim="Any"),
+    "all": Preemption(within_queue="LowerPriority", reclaim="Any"),
+}
+
+
+@dataclass
+class Cluster:
+    config: Config
+    objects: list[Any]
+    teams: Labels  # what sends each job to a queue
+    made_up: bool = False  # the queues come from the trace, one for each team
+    resources: dict[str, str] = field(default_factory=dict)  # the limited ones: the trace's name to the cluster's
+    notes: list[str] = field(default_factory=list)
+
+    def of_kind(self, kind: type[T]) -> list[T]:
+        return [item for item in self.objects if isinstance(item, kind)]
+
+    def quotas(self, resource: str) -> Iterator[tuple[Owner, str, Quota]]:
+        """Each owner's quota of a resource, flavor by flavor."""
+        for owner in self.objects:
+            for group in owner.quota if isinstance(owner, Owner) else ():
+                for flavor, quotas in group.flavors.items():
+                    if resource in quotas:
+                        yield owner, flavor, quotas[resource]
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Nodes count only where a flavor has a topology, as in Kueue."""
+        return self.of_kind(Node) if any(flavor.topology for flavor in self.of_kind(ResourceFlavor)) else []
+
+    def scheduler(self) -> Scheduler:
+        scheduler = Scheduler(self.config)
+        for item in self.objects:
+            scheduler.apply(item)
+        return scheduler
+
+
+def with_files_loaded(scenario: Scenario) -> Scenario:
+    """Replace paths by their objects, so that the scenario can run on a machine that lacks the files."""
+    objects = [item for item in scenario.cluster if not isinstance(item, str)]
+    if paths := [item for item in scenario.cluster if isinstance(item, str)]:
+        from shunter.kube.cluster_files import load_cluster
+
+        loaded = load_cluster(paths)
+        objects[:0] = [loaded.config, *loaded.objects, *loaded.workloads[:1]]
+    nodes = [node for item in scenario.nodes for node in (read_node_list(item) if isinstance(item, str) else [item])]
+    return replace(scenario, cluster=objects, nodes=nodes)
+
+
+def build_cluster(trace: Trace, scenario: Scenario) -> Cluster:
+    """The scenario's files must be loaded."""
+    configs = [item for item in scenario.cluster if isinstance(item, Config)]
+    objects = {_identity(item): item for item in scenario.cluster if not isinstance(item, Config | Workload)}
+    made_up = not any(isinstance(item, ClusterQueue) for item in objects.values())
+    says_nothing = set(configs) <= {Config()} and not any(isinstance(item, Node) for item in objects.values())
+    if made_up and scenario.cluster and says_nothing:
+        raise InvalidInputError("--cluster: there is no ClusterQueue, Node or Configuration in it")
+    cluster = Cluster(configs[-1] if configs else Config(), [*objects.values()], _teams(trace, scenario), made_up)
+    if any(isinstance(item, Workload) for item in scenario.cluster):
+        cluster.notes.append("The workloads in the cluster's files are left out: the cluster starts empty.")
+    capacity = {_trace_resource(trace, "--capacity", name): amount for name, amount in scenario.capacity.items()}
+    if made_up:
+        _make_up_queues(cluster, trace, scenario, capacity)
+    else:
+        _name_resources(cluster, trace, scenario, {r for q in cluster.of_kind(ClusterQueue) for r in _covered(q)})
+        for resource, amount in capacity.items():
+            _scale_quotas(cluster, cluster.resources.get(resource, resource), amount)
+    if unlimited := [resource for resource in trace.resources() if resource not in cluster.resources]:
+        if made_up:
+            cluster.notes.append(f"Not limited: {', '.join(unlimited)}. To limit one, name it in --capacity.")
+        elif trace.shapes_are != "workloads":
+            cluster.notes.append(f"Not limited, since no queue has a quota for it: {', '.join(unlimited)}.")
+    _add_nodes(cluster, trace, scenario)
+    _set_policies(cluster, scenario)
+    return cluster
+
+
+def _identity(item: Any) -> tuple[type, str | None, str]:
+    """Later files update the objects of earlier ones."""
+    return type(item), getattr(item, "namespace", None), getattr(item, "name", "")
+
+
+def _covered(queue: ClusterQueue) -> list[str]:
+    return [resource for group in queue.quota for resource in group.resources]
+
+
+def _teams(trace: Trace, scenario: Scenario) -> Labels:
+    name = scenario.queue_by.lower() if scenario.queue_by else trace.queue_by
+    if name is None or name == "none":
+        return Labels([ONLY_QUEUE], np.zeros(len(trace), np.int64))
+    if name not in trace.labels:
+        raise InvalidInputError(
+            f"--queue-by: {trace.name} has no {show(name)}{did_you_mean(name, trace.labels)}; choose from "
+            f"{', '.join([*trace.labels, 'none'])}, or name a CSV's column with --map team=COLUMN"
+        )
+    return trace.labels[name]
+
+
+def _trace_resource(trace: Trace, option: str, name: str) -> str:
+    known = trace.resources()
+    alike = [resource for resource in known if resource == name or (is_gpu(resource) and is_gpu(name))]
+    if name != MAIN_RESOURCE and not alike:
+        raise InvalidInputError(f"{option}: no job asks for {show(name)}; they ask for {', '.join(known)}")
+    return trace.resource if name == MAIN_RESOURCE else name if name in known else alike[0]
+
+
+def _name_resources(cluster: Cluster, trace: Trace, scenario: Scenario, offered: set[str]) -> None:
+    """Match the trace's resources with those that the cluster offers. The others don't limit anything."""
+    renamed = {_trace_resource(trace, "--resource-map", name): to for name, to in scenario.resource_map.items()}
+    gpus = [name for name in offered if is_gpu(name)]
+    for resource in trace.resources():
+        name = renamed.get(resource, gpus[0] if resource == GPU and len(gpus) == 1 else resource)
+        if name in offered:
+            cluster.resources[resource] = name
+        elif resource == trace.resource or resource in renamed:
+            raise InvalidInputError(
+                f"the jobs ask for {show(name)}, but the cluster has {', '.join(sorted(offered)) or 'nothing'}; "
+                f"say which is meant with --resource-map {resource}=NAME"
+            )
+
+
+def _make_up_queues(cluster: Cluster, trace: Trace, scenario: Scenario, capacity: dict[str, int]) -> None:
+    if nodes := [*cluster.of_kind(Node), *scenario.nodes]:
+        totals: Counter[str] = Counter()
+        for node in nodes:
+            totals.update(node.allocatable)
+        _name_resources(cluster, trace, scenario, set(totals))
+        capacity = {name: int(totals[theirs]) for name, theirs in cluster.resources.items()} | capacity
+    elif trace.resource not in capacity:
+        capacity[trace.resource] = trace.capacity or _sensible_capacity(cluster, trace)
+    for resource in capacity:
+        cluster.resources.setdefault(resource, scenario.resource_map.get(resource, resource))
+
+    names = [mapped_queue(scenario.queue_map, team) for team in cluster.teams.names]
+    queues = sorted(set(names))
+    if len(queues) > MAX_QUEUES:
+        raise InvalidInputError(
+            f"the trace has {len(queues):,} teams, and at most {MAX_QUEUES:,} can have a queue each; "
+            "choose another column with --queue-by, or one queue with --queue-by none"
+        )
+    code_of = {name: code for code, name in enumerate(queues)}
+    cluster.teams = Labels(queues, np.array([code_of[name] for name in names])[cluster.teams.codes])
+    shares = {}
+    for resource, amount in capacity.items():
+        used = np.bincount(cluster.teams.codes, trace.amounts(resource) * trace.runtime)
+        weights = used.tolist() if scenario.shares == "usage" and used.any() else [1] * len(queues)
+        shares[cluster.resources[resource]] = apportion(amount, weights)
+    cluster.objects.append(ResourceFlavor(FLAVOR))
+    cluster.objects += [
+        ClusterQueue(
+            name,
+            {FLAVOR: {resource: amounts[index] for resource, amounts in shares.items()}},
+            cohort=COHORT if len(queues) > 1 else None,
+        )
+        for index, name in enumerate(queues)
+    ]
+
+
+def mapped_queue(queue_map: Mapping[str, str], team: str) -> str:
+    """An exact entry wins over one that ends in `*`, and the first of those over later ones."""
+    by_prefix = (queue for name, queue in queue_map.items() if name.endswith("*") and team.startswith(name[:-1]))
+    return queue_map.get(team) or next(by_prefix, None) or team
+
+
+def _sensible_capacity(cluster: Cluster, trace: Trace) -> int:
+    size, recorded = trace.amounts(trace.resource), ~np.isnan(trace.recorded_wait)
+    start = trace.submit + np.nan_to_num(trace.recorded_wait)
+    in_use = Level(start, start + trace.runtime, size)
+    if recorded.mean() > 0.9:
+        amount, basis = in_use.peak(), "the most that it shows in use at once"
+    else:
+        amount, basis = in_use.quantile(0.9), "what would have been enough for 90% of the time with no job waiting"
+    if size.max() > amount:
+        amount, basis = size.max(), "the size of its largest job"
+    capacity = min(max(math.ceil(round(amount, 3)), 1), MAX_AMOUNT)
+    cluster.notes.append(
+        f"The trace states no capacity. Chosen: {format_quantity(trace.resource, capacity)} {trace.resource}, {basis}. "
+        "Set it with --capacity."
+    )
+    return capacity
+
+
+def apportion(total: int, weights: Sequence[Amount | float]) -> list[int]:
+    """Whole shares that add up to `total`. The largest remainders round up, the earliest first."""
+    whole = sum(map(Fraction, weights))
+    exact = [total * Fraction(weight) / whole for weight in weights]
+    shares = [math.floor(share) for share in exact]
+    for index in sorted(range(len(exact)), key=lambda index: shares[index] - exact[index])[: total - sum(shares)]:
+        shares[index] += 1
+    return shares
+
+
+def _scale_quotas(cluster: Cluster, resource: str, capacity: int) -> None:
+    """Keep the manifests' proportions, limits included."""
+    nominals = [quota.nominal for _, _, quota in cluster.quotas(resource)]
+    if not any(nominals):
+        raise InvalidInputError(f"--capacity: the cluster has no quota of {show(resource)} to scale")
+    shares, factor = iter(apportion(capacity, nominals)), capacity / sum(map(Fraction, nominals))
+
+    def scaled_quota(quota: Quota, is_queue: bool) -> Quota:
+        nominal = next(shares)
+        borrowing, lending = (
+            None if limit is None else round(Fraction(limit) * factor)
+            for limit in (quota.borrowing_limit, quota.lending_limit)
+        )
+        return Quota(nominal, borrowing, min(lending, nominal) if lending and is_queue else lending)
+
+    def scaled(owner: Owner) -> Owner:
+        groups = [
+            {
+                flavor: {**quotas, resource: scaled_quota(quotas[resource], isinstance(owner, ClusterQueue))}
+                for flavor, quotas in group.flavors.items()
+            }
+            if resource in group.resources
+            else group.flavors
+            for group in owner.quota
+        ]
+        return replace(owner, quota=[ResourceGroup(flavors) for flavors in groups])
+
+    cluster.objects = [scaled(item) if isinstance(item, Owner) else item for item in cluster.objects]
+
+
+def _add_nodes(cluster: Cluster, trace: Trace, scenario: Scenario) -> None:
+    """Put the main resource's flavors on nodes, where the scenario has nodes or needs them."""
+    main = cluster.resources[trace.resource]
+    has_nodes = bool(scenario.nodes or cluster.of_kind(Node))
+    if has_nodes and scenario.node_size:
+        raise InvalidInputError("--node-size: the cluster has nodes already")
+    if not (scenario.nodes or scenario.node_size or scenario.node_mtbf or (has_nodes and cluster.made_up)):
+        return
+    pools: Counter[str] = Counter()
+    for _, flavor_name, quota in cluster.quotas(main):
+        pools[flavor_name] += math.ceil(quota.nominal)
+    for node in scenario.nodes:
+        allocatable = {cluster.resources.get(name, name): amount for name, amount in node.allocatable.items()}
+        labels = {HOSTNAME: node.name, **node.labels}
+        cluster.objects.append(replace(node, allocatable={"pods": _PODS_PER_NODE, **allocatable}, labels=labels))
+    cluster.objects.append(Topology(_TOPOLOGY, [HOSTNAME]))
+    size = scenario.node_size or DEFAULT_NODE_SIZE
+    if not has_nodes and pools.total() > size * MAX_NODES:
+        raise InvalidInputError(f"--node-size: {size} makes more than {MAX_NODES:,} nodes; choose a larger one")
+    if not has_nodes and not scenario.node_size:
+        cluster.notes.append(f"Failures need nodes, so each has {size} {trace.resource}. Set that with --node-size.")
+    for index, flavor in enumerate(list(cluster.objects)):
+        if isinstance(flavor, ResourceFlavor) and flavor.name in pools:
+            if not has_nodes:
+                flavor = replace(flavor, node_labels={**flavor.node_labels, _POOL_LABEL: flavor.name})
+                room = dict.fromkeys([*trace.resources(), *cluster.resources.values()], _AMPLE)
+                for number in range(-(-pools[flavor.name] // size)):
+                    name = f"{flavor.name}-{number}"
+                    labels = {**flavor.node_labels, HOSTNAME: name}
+                    cluster.objects.append(Node(name, {**room, "pods": _PODS_PER_NODE, main: size}, labels))
+            cluster.objects[index] = replace(flavor, topology=(has_nodes and flavor.topology) or _TOPOLOGY)
+
+
+def _set_policies(cluster: Cluster, scenario: Scenario) -> None:
+    changes: dict[str, Any] = {}
+    if scenario.strategy:
+        changes["strategy"] = _STRATEGIES[scenario.strategy]
+    if scenario.preemption:
+        changes["preemption"] = _PREEMPTION[scenario.preemption]
+    cluster.objects = [replace(item, **changes) if isinstance(item, ClusterQueue) else item for item in cluster.objects]
+    if scenario.fair_sharing is not None:
+        fair_sharing = (cluster.config.fair_sharing or FairSharing()) if scenario.fair_sharing else None
+        cluster.config = replace(cluster.config, fair_sharing=fair_sharing)
+    if scenario.improvements is not None:
+        cluster.config = replace(cluster.config, improvements=scenario.improvements)

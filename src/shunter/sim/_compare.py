@@ -1,0 +1,108 @@
+"""Several runs of one trace, in local processes or on Ray."""
+
+import multiprocessing
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from itertools import repeat
+from typing import Any
+
+from shunter.errors import InvalidInputError
+from shunter.hosts._extras import require
+from shunter.sim._cluster import with_files_loaded
+from shunter.sim._engine import EvictionLoopError, Progress
+from shunter.sim._readers import FilePath
+from shunter.sim._result import Result
+from shunter.sim._run import as_trace, run
+from shunter.sim._scenario import Scenario
+from shunter.sim._trace import Trace
+
+MAX_VARIANTS = 200
+
+Outcome = Result | EvictionLoopError
+
+
+def compare(
+    trace: Trace | FilePath,
+    variants: Mapping[str, Mapping[str, Any]],
+    *,
+    workers: int | None = None,
+    ray: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> dict[str, Outcome]:
+    """Simulate each variant: a name, and the settings in which it differs from `settings`.
+
+    A variant that ends in an eviction loop has the error in place of its result. Runs take up to `workers` processes,
+    by default one for each CPU, so a script needs the usual `if __name__ == "__main__"` guard. With `ray`, they are
+    tasks on the Ray cluster that this process has joined, or that RAY_ADDRESS names, or else on a local one.
+    """
+    if not 1 <= len(variants) <= MAX_VARIANTS:
+        raise InvalidInputError(f"expected 1 to {MAX_VARIANTS} variants, got {len(variants):,}")
+    if workers is not None and workers < 1:
+        raise InvalidInputError(f"--workers: {workers} must be at least 1")
+    base = with_files_loaded(Scenario().changed(settings))
+    scenarios = [with_files_loaded(base.changed(changes)) for changes in variants.values()]
+    trace, names = as_trace(trace), list(variants)
+    processes = min(workers or os.cpu_count() or 1, len(names))
+    outcomes: dict[str, Outcome] = {}
+    runs: Iterable[Outcome | InvalidInputError]
+    if ray:
+        runs = _on_ray(trace, scenarios, processes)
+    elif processes > 1:
+        runs = _in_processes(trace, scenarios, processes)
+    else:
+        runs = (_outcome(trace, scenario, progress if len(names) == 1 else None) for scenario in scenarios)
+    for name, outcome in zip(names, runs, strict=True):
+        if isinstance(outcome, InvalidInputError):
+            raise InvalidInputError(f"{name}: {outcome}") if len(names) > 1 else outcome
+        outcomes[name] = outcome
+        if progress:
+            progress(len(outcomes), len(names))
+    return outcomes
+
+
+def _outcome(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> Outcome | InvalidInputError:
+    """Errors travel as values, so that they arrive the same from any kind of worker."""
+    try:
+        return run(trace, scenario, progress)
+    except (EvictionLoopError, InvalidInputError) as error:
+        return error.with_traceback(None)
+
+
+def _in_processes(trace: Trace, scenarios: Sequence[Scenario], processes: int) -> Iterator[Outcome | InvalidInputError]:
+    # Forking is unsafe in a host that has threads.
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    try:
+        yield from pool.map(_outcome, repeat(trace), scenarios)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_ray(trace: Trace, scenarios: Sequence[Scenario], local_cpus: int) -> list[Outcome | InvalidInputError]:
+    ray = require("ray", extra="ray")
+    with ExitStack() as connection:
+        if not ray.is_initialized() and (address := os.environ.get("RAY_ADDRESS")):
+            try:
+                ray.init(address=address)
+            except (ConnectionError, ValueError) as error:
+                raise InvalidInputError(f"--ray: can't join the cluster at RAY_ADDRESS={address}: {error}") from None
+            connection.callback(ray.shutdown)
+        elif not ray.is_initialized():
+            from shunter.hosts._local_ray import local_cluster
+
+            connection.enter_context(local_cluster({"num_cpus": local_cpus}))
+        task, shared_trace = ray.remote(_outcome), ray.put(trace)
+        return list(ray.get([task.remote(shared_trace, scenario) for scenario in scenarios]))
+
+
+def first_within(outcomes: Mapping[str, Outcome], p95_wait: float) -> str | None:
+    """The first variant whose p95 wait is under that, among those that ran as many jobs as any other.
+
+    A cluster too small for the largest jobs skips them, and could win by that alone.
+    """
+    results = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+    most = max(map(len, results.values()), default=0)
+    complete = (name for name, result in results.items() if len(result) == most)
+    return next((name for name in complete if results[name].summary()["p95Wait"] < p95_wait), None)

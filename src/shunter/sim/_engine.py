@@ -1,0 +1,269 @@
+"""The event loop. At each instant it applies what ends and what arrives, then cycles until nothing changes."""
+
+import math
+import random
+from array import array
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
+
+from shunter.errors import InvalidInputError, ShunterError
+from shunter.model.cluster import Node
+from shunter.model.workloads import Workload
+from shunter.scheduler import Decisions, Scheduler
+from shunter.sim._routing import Route
+from shunter.sim._scenario import Scenario
+from shunter.sim._trace import Shape
+
+LOOP_EVICTIONS = 50  # of one job, while nothing arrives, finishes, fails or is repaired
+MAX_FAILURES = 1_000_000
+NODE_FAILURES = "NodeFailures"
+
+Progress = Callable[[int, int], None]
+"""Told now and then how many of how many are done."""
+
+_FIRST_KEY = 10**8
+_PROGRESS_EVERY = 4096
+_NOT_RUNNING = -math.inf
+
+
+def _key(job: int) -> str:
+    """Keys break ties between equal arrival times, as text. With as many digits each, that keeps the file's order."""
+    return str(job + _FIRST_KEY)
+
+
+def _job(key: str) -> int:
+    return int(key) - _FIRST_KEY
+
+
+class EvictionLoopError(ShunterError):
+    """Jobs keep evicting each other, so the run can't go on. The message says which, and what may help."""
+
+
+class Interruption(NamedTuple):
+    """A run of a job that was cut short."""
+
+    job: int
+    start: float
+    end: float  # when it gave up its quota
+    saved: float  # seconds of it that a checkpoint kept
+    reason: str
+
+
+@dataclass
+class Jobs:
+    """Columns in order of arrival. `array`, because the loop reads one value at a time."""
+
+    submit: "array[float]"
+    runtime: "array[float]"
+    estimate: "array[float] | None"  # NaN is endless. None if no queue needs estimates.
+    estimates_are_exact: bool
+    priority: "array[int]"
+    kind: "array[int]"
+    kinds: Sequence[tuple[Route, Shape]]
+    describe: Callable[[int], str]
+
+
+class Engine:
+    """Drives a scheduler through the jobs, and records when each ran."""
+
+    def __init__(self, scheduler: Scheduler, jobs: Jobs, scenario: Scenario, nodes: Sequence[Node]) -> None:
+        self._scheduler, self._jobs, self._scenario = scheduler, jobs, scenario
+        total = len(jobs.submit)
+        self.last_start = array("d", [math.nan]) * total
+        self.end = array("d", [math.nan]) * total
+        self.interruptions: list[Interruption] = []
+        self.now = jobs.submit[0]
+
+        self._remaining = jobs.runtime[:]
+        self._due = array("d", [_NOT_RUNNING]) * total
+        self._finishes: list[tuple[float, int]] = []  # heap; an entry that differs from `_due` is stale
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []  # heap of everything else
+        self._timer_numbers = count()
+        self._arrived = self._finished = self._node_events = 0
+
+        self._busy = False  # with a cycle that takes time
+        self._calm_since = 0  # the count of outside events when `_evictions` was last cleared
+        self._evictions: Counter[int] = Counter()
+        self._latest: deque[tuple[int, str | None, str]] = deque(maxlen=LOOP_EVICTIONS)
+
+        self._nodes, self._down = nodes, set[str]()
+        self._random = random.Random(scenario.seed)
+        if scenario.node_mtbf and nodes:
+            self._plan_failures()
+
+    def run(self, progress: Progress | None = None) -> None:
+        scheduler, finishes, timers, due, end = self._scheduler, self._finishes, self._timers, self._due, self.end
+        submit, total = self._jobs.submit, len(self.end)
+        decide = self._start_cycle if self._scenario.cycle_time else self._settle
+        next_arrival = submit[0]
+        while self._finished < total:
+            now = next_arrival
+            if finishes and finishes[0][0] < now:
+                now = finishes[0][0]
+            if timers and timers[0][0] < now:
+                now = timers[0][0]
+            if now == math.inf:
+                return  # What is left can't start.
+            self.now = now
+            events = self._arrived + self._finished
+            while finishes and finishes[0][0] == now:
+                job = heappop(finishes)[1]
+                if due[job] == now:
+                    scheduler.finish(_key(job))
+                    due[job], end[job] = _NOT_RUNNING, now
+                    self._finished += 1
+                    if progress and self._finished % _PROGRESS_EVERY == 0:
+                        progress(self._finished, total)
+            while next_arrival == now:
+                scheduler.submit(self._workload(self._arrived))
+                self._arrived += 1
+                next_arrival = submit[self._arrived] if self._arrived < total else math.inf
+            happened = events != self._arrived + self._finished
+            while timers and timers[0][0] == now:
+                heappop(timers)[2]()
+                happened = True
+            if happened:
+                decide()
+
+    def _workload(self, job: int) -> Workload:
+        jobs = self._jobs
+        (queue, namespace, _), shape = jobs.kinds[jobs.kind[job]]
+        if jobs.estimate is None:
+            return Workload(_key(job), queue, shape, jobs.priority[job], jobs.submit[job], namespace)
+        estimate = self._remaining[job] if jobs.estimates_are_exact else jobs.estimate[job]
+        max_runtime = None if math.isnan(estimate) else estimate
+        return Workload(
+            _key(job), queue, shape, jobs.priority[job], jobs.submit[job], namespace, max_runtime=max_runtime
+        )
+
+    def _at(self, time: float, action: Callable[[], None]) -> None:
+        heappush(self._timers, (time, next(self._timer_numbers), action))
+
+    def _settle(self) -> None:
+        if self._scheduler.ready:
+            self._carry_out(self._scheduler.settle(self.now), self.now)
+
+    def _start_cycle(self) -> None:
+        """Decide on what is known now. The decisions take effect when the cycle ends."""
+        if self._busy or not self._scheduler.ready:
+            return
+        decisions = self._scheduler.cycle(self.now)
+        if decisions.changed:
+            self._busy = True
+            self._at(self.now + self._scenario.cycle_time, self._end_cycle)
+            self._carry_out(decisions, self.now + self._scenario.cycle_time)
+
+    def _end_cycle(self) -> None:
+        self._busy = False
+
+    def _carry_out(self, decisions: Decisions, at: float) -> None:
+        for admission in decisions.admitted:
+            job = _job(admission.key)
+            # A gang whose lost pods got other nodes keeps its quota, but restarts like any other victim.
+            if admission.revised and not self._interrupt(job, at, at, NODE_FAILURES):
+                continue
+            self.last_start[job] = at
+            self._due[job] = due = at + self._remaining[job]
+            heappush(self._finishes, (due, job))
+        for eviction in decisions.preempted:
+            self._evict(_job(eviction.key), at, self._scenario.stop_time, eviction.reason, eviction.by)
+        for eviction in decisions.evicted:
+            self._evict(_job(eviction.key), at, self._scenario.stop_time, eviction.reason, None)
+
+    def _evict(self, job: int, at: float, stop_time: float, reason: str, by: str | None) -> None:
+        at = max(at, self.last_start[job])
+        if self._interrupt(job, at, at + stop_time, reason):
+            self._watch_for_loop(job, by, reason)
+            self._at(at + stop_time, lambda: self._release(job))
+
+    def _interrupt(self, job: int, at: float, stopped: float, reason: str) -> bool:
+        """Stop the job's progress, unless it finishes first."""
+        if self._due[job] <= at:
+            return False
+        start, interval = self.last_start[job], self._scenario.checkpoint
+        saved = (at - start) // interval * interval if interval else 0.0
+        if saved >= self._remaining[job]:  # by rounding
+            saved = 0.0
+        self._remaining[job] -= saved
+        self._due[job] = _NOT_RUNNING
+        self.interruptions.append(Interruption(job, start, stopped, saved, reason))
+        return True
+
+    def _release(self, job: int) -> None:
+        self._scheduler.release(_key(job))
+        if self._jobs.estimate is not None and self._jobs.estimates_are_exact and self._scenario.checkpoint:
+            self._scheduler.submit(self._workload(job))
+
+    def _watch_for_loop(self, job: int, by: str | None, reason: str) -> None:
+        outside_events = self._arrived + self._finished + self._node_events
+        if outside_events != self._calm_since:
+            self._calm_since = outside_events
+            self._evictions.clear()
+            self._latest.clear()
+        self._evictions[job] += 1
+        self._latest.append((job, by, reason))
+        if self._evictions[job] >= LOOP_EVICTIONS:
+            raise EvictionLoopError(self._diagnosis())
+
+    def _diagnosis(self) -> str:
+        describe = self._jobs.describe
+        steps = [
+            f"  {describe(job)} is evicted{f' for {describe(_job(by))}' if by else ''}: {reason}"
+            for job, by, reason in list(dict.fromkeys(self._latest))[:10]
+        ]
+        improved = self._scheduler.config.improvements
+        return "\n".join(
+            [
+                f"Eviction loop {self.now - self._jobs.submit[0]:,.0f} s into the trace, with {self._finished:,} jobs "
+                f"done: one job was evicted {LOOP_EVICTIONS} times while nothing arrived or finished. Over and over:",
+                *steps,
+                "Try other preemption policies."
+                if improved
+                else "Kueue would do the same. Try other preemption policies, or --improvements all.",
+            ]
+        )
+
+    def _plan_failures(self) -> None:
+        # Failures end where the trace would have, or a job longer than the time between them might never finish.
+        self._failures_end = max(map(sum, zip(self._jobs.submit, self._jobs.runtime, strict=True)))
+        self._failure_rate = len(self._nodes) / self._scenario.node_mtbf
+        expected = (self._failures_end - self.now) * self._failure_rate
+        if expected > MAX_FAILURES:
+            raise InvalidInputError(
+                f"--node-mtbf: it makes about {expected:,.0f} failures, and at most {MAX_FAILURES:,} are simulated"
+            )
+        self._plan_failure()
+
+    def _plan_failure(self) -> None:
+        time = self.now + self._random.expovariate(self._failure_rate)
+        if time < self._failures_end:
+            self._at(time, self._fail_a_node)
+
+    def _fail_a_node(self) -> None:
+        node = self._random.choice(self._nodes)
+        if node.name not in self._down:
+            self._down.add(node.name)
+            self._node_events += 1
+            self._carry_out(self._scheduler.fail_node(node.name), self.now)
+            self._at(self.now + self._scenario.repair_time, lambda: self._repair(node))
+        self._plan_failure()
+
+    def _repair(self, node: Node) -> None:
+        self._down.remove(node.name)
+        self._node_events += 1
+        self._scheduler.apply(node)
+
+    def check_invariants(self) -> None:
+        """Compare the loop's view of every job with the scheduler's. O(jobs); for tests."""
+        self._scheduler.check_invariants()
+        assert len(self._scheduler) == self._arrived - self._finished
+        assert self._finished == sum(not math.isnan(end) for end in self.end)
+        pending_finishes = set(self._finishes)
+        for job, due in enumerate(self._due):
+            holds = _key(job) in self._scheduler and self._scheduler.state(_key(job)) in ("running", "stopping")
+            assert due == _NOT_RUNNING or (holds and (due, job) in pending_finishes), f"job {job}"
+            assert 0 < self._remaining[job] <= self._jobs.runtime[job], f"job {job}"

@@ -1,0 +1,164 @@
+"""Any table with a row for each job, such as Microsoft's Philly trace."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from operator import itemgetter
+
+from shunter.errors import InvalidInputError
+from shunter.sim._readers.cells import ABSENT, AmbiguousCellError, Cells, unreadable
+from shunter.sim._readers.dates import Dates
+from shunter.sim._readers.table import SECONDS_IN, Column, Table, normalised
+from shunter.sim._trace import SHARES_A_GPU, Trace, TraceBuilder, UnusableRowError
+
+_LABELS = {
+    "team": "team tenant vc virtualcluster project org organization organisation department",
+    "queue": "queue queuename clusterqueue localqueue",
+    "account": "account",
+    "cluster": "cluster",
+    "group": "group",
+    "namespace": "namespace",
+    "partition": "partition",
+    "user": "user username userid owner",
+}
+VOCABULARY = {
+    "id": "jobid id job jobnumber jobname name",
+    "submit": "submit submittime submitted submittedtime submittedat submitdate submission submissiontime arrival "
+    "arrivaltime arrived queuedat created createdat creationtime creationtimestamp timestamp",
+    "runtime": "runtime duration elapsed elapsedtime executiontime exectime runningtime run jobduration walltime",
+    "start": "start starttime started startedat startedtime startingtime scheduledtime",
+    "end": "end endtime ended endedat finish finishtime finished finishedat completed completedat completiontime",
+    "wait": "wait waittime waitingtime queuewait",
+    "gpus": "gpus numgpus numgpu gpunum gpucount ngpus gpu gpusrequested requestedgpus reqgpus numberofgpus",
+    "cpus": "cpus numcpus numcpu cpunum cpucount ncpus cpu cores numcores ncores cpucores processors numprocessors "
+    "procs nprocs numprocs cpusrequested requestedcpus reqcpus alloccpus size",
+    "memory": "memory mem ram reqmem requestedmemory",
+    "estimate": "estimate timelimit requestedtime reqtime estimatedruntime maxruntime walltimelimit requestedwalltime",
+    "priority": "priority prio",
+    **_LABELS,
+}
+_TIMES = ("runtime", "estimate", "wait", "submit", "start", "end")
+_DEMAND = ("cpus", "gpus", "memory", "priority")
+
+
+def read_rows(table: Table, builder: TraceBuilder, add_job: Callable[[int, list[str]], None]) -> None:
+    """Offer every row to `add_job`, and account for those that it refuses."""
+    for line, cells in table.rows(builder.skipped):
+        try:
+            add_job(line, cells)
+        except UnusableRowError as row:
+            builder.skipped.add(row.reason, line, row.value)
+        except AmbiguousCellError as cell:
+            raise InvalidInputError(f"line {line}, {cell}") from None
+
+
+def picker(columns: Iterable[Column | None]) -> Callable[[Sequence[str]], tuple[str, ...]]:
+    """A function from a row to its cells in those of these columns that exist."""
+    indexes = [column.index for column in columns if column]
+    if len(indexes) == 1:
+        return lambda cells: (cells[indexes[0]],)
+    return itemgetter(*indexes) if indexes else lambda cells: ()
+
+
+def read_csv(table: Table) -> Trace:
+    return _Reader(table).read()
+
+
+class _Reader:
+    def __init__(self, table: Table) -> None:
+        self.columns = columns = _with_units_row(table, table.columns(VOCABULARY))
+        if "submit" not in columns:
+            raise table.missing("the submit time", "submit")
+        if "runtime" not in columns and not ("start" in columns and "end" in columns):
+            raise table.missing("the run time, or both start and end", "runtime")
+        if "gpus" not in columns and "cpus" not in columns:
+            raise table.missing("a job's size in GPUs or CPUs", "gpus=COLUMN or --map cpus")
+        self.labels = sorted(
+            (name for name in _LABELS if name in columns), key=lambda name: name not in table.source.map
+        )
+        self.builder = TraceBuilder(table.source.path.name, self.labels)
+        self.cells = Cells(table, [column for name, column in columns.items() if name not in ("id", *_LABELS)])
+        self.dates = Dates(self.cells, [columns[name] for name in ("submit", "start", "end") if name in columns])
+
+    def read(self) -> Trace:
+        # What is the same for every row is looked up here, once.
+        builder, duration, dates, submit_column = self.builder, self.cells.duration, self.dates, self.columns["submit"]
+        job_id, runtime_column, start, wait, estimate = map(
+            self.columns.get, ("id", "runtime", "start", "wait", "estimate")
+        )
+        labels_in = picker(map(self.columns.get, self.labels))
+        demand_in, demand_of = picker(map(self.columns.get, _DEMAND)), lru_cache(maxsize=4096)(self._demand)
+
+        def add_job(line: int, cells: list[str]) -> None:
+            submit = dates.read(submit_column, cells[submit_column.index])
+            runtime = duration(runtime_column, cells[runtime_column.index]) if runtime_column else self._span(cells)
+            if runtime <= 0:
+                raise UnusableRowError("no positive run time")
+            shape, priority, remarks = demand_of(demand_in(cells))
+            waited = dates.optional(start, cells) - submit if start else math.nan
+            builder.add(
+                line,
+                cells[job_id.index].strip() if job_id else str(line),
+                submit,
+                runtime,
+                shape,
+                labels_in(cells),
+                self._optional_duration(estimate, cells) if estimate else math.nan,
+                self._optional_duration(wait, cells) if wait else waited,
+                priority,
+            )
+            if remarks:
+                builder.remarks.update(remarks)
+
+        read_rows(self.cells.table, builder, add_job)
+        return builder.build(queue_by=next(iter(self.labels), None), origin=0 if dates.absolute else None)
+
+    def _span(self, cells: Sequence[str]) -> float:
+        start, end = (
+            self.dates.read(column, cells[column.index]) for column in itemgetter("start", "end")(self.columns)
+        )
+        return end - start
+
+    def _optional_duration(self, column: Column, cells: Sequence[str]) -> float:
+        try:
+            return self.cells.duration(column, cells[column.index])
+        except UnusableRowError:
+            return math.nan
+
+    def _demand(self, texts: tuple[str, ...]) -> tuple[int, int, list[str]]:
+        """A row's shape and priority, and the remarks that it earns. Rows repeat a few of these."""
+        names = [name for name in _DEMAND if name in self.columns]
+        given = {name: text for name, text in zip(names, texts, strict=True) if text.strip().lower() not in ABSENT}
+        cpus, gpus = (self._count(self.columns[name], given[name]) if name in given else 0 for name in ("cpus", "gpus"))
+        memory = self.cells.memory(self.columns["memory"], given["memory"]) if "memory" in given else 0
+        priority = self._priority(self.columns["priority"], given["priority"]) if "priority" in given else 0
+        remarks = [SHARES_A_GPU] if gpus % 1 else []
+        if memory is None:
+            remarks.append(f"give {self.columns['memory'].name} with no unit, so that their memory isn't counted")
+        return self.builder.sized(cpus, gpus, memory or 0), priority, remarks
+
+    def _count(self, column: Column, text: str) -> float:
+        in_thousandths = column.unit in ("milli", "m") or text.rstrip().endswith("m")
+        return self.cells.number(column, text.rstrip().removesuffix("m")) / (1000 if in_thousandths else 1)
+
+    def _priority(self, column: Column, text: str) -> int:
+        try:
+            value = self.cells.number(column, text)
+        except UnusableRowError:
+            value = math.nan
+        if value % 1 or not -(2**31) <= value < 2**31:
+            raise unreadable(column, text, "a whole number (--map priority= ignores the column)")
+        return int(value)
+
+
+def _with_units_row(table: Table, columns: dict[str, Column]) -> dict[str, Column]:
+    """Take units from a row of them below the header. That row is then counted as skipped, like any other."""
+    _, first = next(table.rows(), (0, None))
+    if first is None:
+        return columns
+    return columns | {
+        name: replace(column, unit=unit)
+        for name in _TIMES
+        if (column := columns.get(name)) and (unit := normalised(first[column.index])) in SECONDS_IN
+    }

@@ -1,0 +1,240 @@
+"""Delimited text: where the header is, what separates the fields, and which column holds what."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from shunter.errors import InvalidInputError
+from shunter.sim._readers.source import Source
+from shunter.sim._trace import SkippedRows, UnusableRowError
+
+HEADER_WITHIN = 100  # lines from the top
+BLANKS = " "  # as a separator: any run of them
+
+SECONDS_IN = {
+    name: seconds
+    for names, seconds in {
+        "us microseconds": 1e-6,
+        "ms msec millis milliseconds": 1e-3,
+        "s sec secs second seconds": 1.0,
+        "m min mins minute minutes": 60.0,
+        "h hr hrs hour hours": 3600.0,
+        "d day days": 86400.0,
+        "w week weeks": 604800.0,
+    }.items()
+    for name in names.split()
+}
+BYTES_IN = {"b": 1.0, "bytes": 1.0} | {
+    prefix + suffix: 1024.0**power for power, prefix in enumerate("kmgtp", 1) for suffix in ("", "b", "i", "ib")
+}
+_UNIT_WORDS = {*SECONDS_IN, *BYTES_IN, "milli", "utc"}
+_TOTALS = {"total", "totals", "sum", "grand total", "subtotal"}
+
+Vocabulary = Mapping[str, str]
+"""For each field, the normalised column names that mean it, best first and separated by blanks."""
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    name: str  # as the file spells it
+    unit: str | None = None  # from a name such as "runtime_min", or from a row of units
+
+
+@dataclass
+class Table:
+    source: Source
+    names: list[str]
+    header_line: int  # 0 if the file has no header
+    separator: str
+    spans: list[tuple[int, int]] = field(default_factory=list)  # of the columns, if they have fixed widths
+    quoted: bool = True  # quotes follow CSV's rules, and may enclose line breaks
+    mend: Callable[[list[str]], list[str]] | None = None  # rejoins a row that has too many cells
+
+    def rows(self, skipped: SkippedRows | None = None) -> Iterator[tuple[int, list[str]]]:
+        """The line number and cells of each data row. Other rows that aren't empty are counted in `skipped`."""
+        skipped = SkippedRows() if skipped is None else skipped
+        width, first_name = len(self.names), self.names[0]
+        for line, cells in self._records():
+            first = cells[0].strip() if cells else ""
+            if not first and not "".join(cells).strip():
+                continue
+            if first.lower() in _TOTALS:
+                skipped.add("a row of totals", line)
+            elif first == first_name and [cell.strip() for cell in cells[:width]] == self.names:
+                skipped.add("a repeated header", line)
+            elif len(cells) == width:
+                yield line, cells
+            else:
+                try:
+                    yield line, self._to_width(cells)
+                except UnusableRowError as row:
+                    skipped.add(row.reason, line, row.value)
+
+    def _to_width(self, cells: list[str]) -> list[str]:
+        width = len(self.names)
+        while len(cells) > width and not cells[-1].strip():
+            cells.pop()
+        if len(cells) > width and self.mend:
+            cells = self.mend(cells)
+        if len(cells) != width:
+            more = "more" if len(cells) > width else "fewer"
+            raise UnusableRowError(f"{more} fields than the {width} columns", self.separator.join(cells))
+        return cells
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        lines = islice(self.source.lines(), self.header_line, None)
+        start = self.header_line + 1
+        if self.spans:
+            for line, text in islice(enumerate(lines, start), 1, None):  # the first is the rule of dashes
+                yield line, [text[left:right] for left, right in self.spans]
+        elif not self.quoted or self.separator == BLANKS or len(self.separator) > 1:
+            for line, text in enumerate(lines, start):
+                yield line, split(text, self.separator)
+        else:
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+            try:
+                for cells in reader:
+                    yield start, cells
+                    start = self.header_line + reader.line_num + 1
+            except csv.Error as error:
+                raise InvalidInputError(f"line {start}: {error}; look for a stray or unclosed quote") from None
+
+    def has(self, *names: str) -> bool:
+        return set(names) <= {normalised(name) for name in self.names}
+
+    def columns(self, vocabulary: Vocabulary) -> dict[str, Column]:
+        """The column of each field that has one: by the user's --map, or else by its name."""
+        found = {name: column for name, words in vocabulary.items() if (column := self._find(name, words.split()))}
+        for name, wanted in self.source.map.items():
+            if name not in vocabulary:
+                raise InvalidInputError(f"--map: {name!r} is no field; the fields are {', '.join(vocabulary)}")
+            if wanted:
+                found[name] = self._named(name, wanted)
+        return found
+
+    def _find(self, field_name: str, words: Sequence[str]) -> Column | None:
+        if field_name in self.source.map:
+            return None
+        taken = {normalised(name) for name in self.source.map.values()}
+        for word in words:
+            matches = [
+                Column(index, name, None if normalised(name) == word else split_unit(name)[1])
+                for index, name in enumerate(self.names)
+                if word in (normalised(name), split_unit(name)[0]) and normalised(name) not in taken
+            ]
+            if len(matches) > 1 and matches[0].unit == matches[1].unit:
+                raise InvalidInputError(
+                    f"columns {matches[0].index + 1} and {matches[1].index + 1} are both called {matches[0].name!r}; "
+                    f"choose one by its number, as in --map {field_name}={matches[0].index + 1}"
+                )
+            if matches:
+                return matches[0]
+        return None
+
+    def _named(self, field_name: str, wanted: str) -> Column:
+        for spelling in (str, normalised):
+            for index, name in enumerate(self.names):
+                if spelling(name) == spelling(wanted):
+                    return Column(index, name, split_unit(name)[1])
+        if wanted.isdecimal() and 0 < float(wanted) <= len(self.names):
+            name = self.names[int(wanted) - 1]
+            return Column(int(wanted) - 1, name, split_unit(name)[1])
+        raise InvalidInputError(f"--map {field_name}={wanted}: there is no such column; {self._listing()}")
+
+    def missing(self, what: str, field_name: str) -> InvalidInputError:
+        return InvalidInputError(
+            f"no column gives {what}; {self._listing()}. Choose one with --map {field_name}=COLUMN, "
+            "or, if the file has no header, list its columns with --columns"
+        )
+
+    def _listing(self) -> str:
+        names = ", ".join(repr(name[:40]) for name in self.names[:40])
+        return f"line {self.header_line} has {names}" if self.header_line else f"the columns are {names}"
+
+
+def normalised(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """'Run time (min)' and 'runTimeMin' give ('runtime', 'min')."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
+    if len(words) > 1 and words[-1] in _UNIT_WORDS:
+        return "".join(words[:-1]).removesuffix("in" if words[-2] == "in" else ""), words[-1]
+    return "".join(words), None
+
+
+def split(text: str, separator: str) -> list[str]:
+    """The cells of one line. Quotes count only where they pair up: sacct prints a job's name as it is."""
+    if separator == BLANKS:
+        return text.split()
+    if '"' in text and len(separator) == 1:
+        try:
+            return next(csv.reader([text], delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            pass
+    return text.rstrip("\n").split(separator)
+
+
+def separators_for(text: str) -> list[str]:
+    """The usual ones, then the line's commonest punctuation, for `sacct --delimiter`."""
+    commonest = Counter(re.findall(r"[^\w\s\"\0.:=-]+", text[:5000])).most_common(1)
+    return [",", ";", "\t", "|", *(separator for separator, _ in commonest), BLANKS]
+
+
+def head(source: Source) -> list[str]:
+    lines = [text[:20_000] for text in islice(source.lines(), HEADER_WITHIN)]
+    if not any(text.strip() for text in lines):
+        raise InvalidInputError(
+            "it is empty" if len(lines) < HEADER_WITHIN else f"its first {len(lines)} lines are blank"
+        )
+    return lines
+
+
+def open_table(source: Source, vocabularies: Sequence[Vocabulary]) -> Table:
+    """Take as the header the line, and the separator, that give the most known column names."""
+    lines = head(source)
+    if source.columns:
+        return headerless_table(source, lines, source.columns)
+    known = {word for vocabulary in vocabularies for words in vocabulary.values() for word in words.split()}
+    known |= {normalised(name) for name in source.map.values() if name and not name.isdecimal()}
+
+    def score(number: int, separator: str) -> tuple[int, bool, int, int]:
+        cells = split(lines[number], separator)
+        recognised = len(known & {word for cell in cells for word in (normalised(cell), split_unit(cell)[0])})
+        # Prose splits into known words too easily, so blanks separate only a line with no other separator.
+        if separator == BLANKS and (re.search(r"[,;|:]", lines[number]) or not _is_aligned(lines, number)):
+            recognised = 0
+        return recognised if len(cells) > 1 else 0, separator != BLANKS and len(cells) > 1, -number, len(cells)
+
+    candidates = [(n, separator) for n, text in enumerate(lines) if text.strip() for separator in separators_for(text)]
+    number, separator = max(candidates, key=lambda candidate: score(*candidate))
+    spans = []
+    if separator == BLANKS and number + 1 < len(lines) and re.fullmatch(r"-+( +-+)+\s*", lines[number + 1]):
+        spans = [dashes.span() for dashes in re.finditer(r"-+", lines[number + 1])]
+    names = [lines[number][left:right] for left, right in spans] or split(lines[number], separator)
+    while len(names) > 1 and not names[-1].strip():
+        names.pop()
+    return Table(source, [name.strip() for name in names], number + 1, separator, spans)
+
+
+def _is_aligned(lines: Sequence[str], number: int) -> bool:
+    return number + 1 < len(lines) and len(lines[number + 1].split()) == len(lines[number].split())
+
+
+def headerless_table(source: Source, lines: Sequence[str], names: Sequence[str]) -> Table:
+    """Use the separator that gives the most lines a cell for each name."""
+    names = [name.partition("%")[0].strip() for name in names]  # sacct's --format allows a width, as in JobID%20
+
+    def score(separator: str) -> tuple[int, int]:
+        widths = [len(split(text, separator)) - len(names) for text in lines]
+        return widths.count(0) + widths.count(1), sum(width >= 0 for width in widths)
+
+    separator = max(dict.fromkeys(s for text in lines for s in separators_for(text)), key=score)
+    if score(separator) == (0, 0):
+        raise InvalidInputError(f"--columns names {len(names)} columns, but no line has that many fields")
+    return Table(source, names, 0, separator)

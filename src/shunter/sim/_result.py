@@ -1,0 +1,132 @@
+"""What happened to each job, and the figures that follow from it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shunter.sim._trace import Floats, Ints, Labels, SkippedRows
+
+SLOWDOWN_BOUND = 10  # seconds: shorter jobs count as this long
+_SIZE_LIMITS = (0, 1, 4, 16, 64, 256)
+
+
+@dataclass(frozen=True)
+class Interruptions:
+    """The runs that were cut short, in order."""
+
+    job: Ints  # index into the result's arrays
+    start: Floats
+    end: Floats  # when the job gave up its quota
+    lost_work: Floats
+    reason: list[str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result:
+    """Arrays with an entry for each job that ran, in order of arrival. Times are seconds since `origin`."""
+
+    id: NDArray[np.object_]
+    size: Floats  # of `resource`
+    priority: Ints
+    submit: Floats
+    start: Floats  # the first
+    last_start: Floats
+    end: Floats
+    runtime: Floats  # as in the trace
+    wait: Floats  # all of its time in the queue, after evictions too
+    recorded_wait: Floats  # NaN where the trace has none
+    evictions: Ints
+    lost_work: Floats  # resource-seconds that it held to no purpose
+
+    queues: Labels
+    quotas: list[float]  # the nominal quota of `resource` for each of `queues.names`
+    interruptions: Interruptions
+    trace: str
+    resource: str
+    capacity: float
+    origin: float | None  # seconds since the epoch, if the trace has dates
+    settings: dict[str, str]  # in words, for people
+    skipped: SkippedRows
+    notes: list[str]
+
+    def __len__(self) -> int:
+        return len(self.submit)
+
+    def __repr__(self) -> str:
+        return f"<Result of {len(self):,} jobs from {self.trace!r}>"
+
+    @property
+    def queue(self) -> NDArray[np.object_]:
+        """The name of each job's ClusterQueue."""
+        return np.array(self.queues.names, object)[self.queues.codes]
+
+    def by_queue(self) -> dict[str, Ints]:
+        """The indexes of each queue's jobs."""
+        return _grouped(self.queues)
+
+    def by_size(self) -> dict[str, Ints]:
+        """The indexes of the jobs in each range of sizes that has any."""
+        ranges = [str(high) if high <= 1 else f"{low + 1}-{high}" for low, high in pairwise((-1, *_SIZE_LIMITS))]
+        codes = np.searchsorted(_SIZE_LIMITS, self.size).astype(np.int64)
+        groups = _grouped(Labels([*ranges, f"{_SIZE_LIMITS[-1] + 1}+"], codes))
+        return {name: jobs for name, jobs in groups.items() if len(jobs)}
+
+    def summary(self) -> dict[str, Any]:
+        """The figures that `shunter simulate --json` prints."""
+        response = self.end - self.submit
+        makespan = float(self.end.max() - self.submit.min())
+        totals = self._figures(np.arange(len(self)))
+        held, offered = totals["resourceSeconds"] + totals["lostWork"], self.capacity * makespan
+        recorded = self.recorded_wait[~np.isnan(self.recorded_wait)]
+        return {
+            "trace": self.trace,
+            "resource": self.resource,
+            "capacity": _plain(self.capacity),
+            **totals,
+            "meanResponse": float(response.mean()),
+            "meanBoundedSlowdown": float(np.maximum(1, response / np.maximum(self.runtime, SLOWDOWN_BOUND)).mean()),
+            "meanRecordedWait": float(recorded.mean()) if len(recorded) else None,
+            "makespan": _plain(makespan),
+            "utilisation": held / offered if offered else 0.0,
+            "evictionsByReason": dict(Counter(self.interruptions.reason)),
+            "skipped": {reason: rows.count for reason, rows in self.skipped.items()},
+            "skippedRows": [
+                {"reason": reason, "count": rows.count, "firstLine": rows.first_line, "example": rows.example}
+                for reason, rows in self.skipped.items()
+            ],
+            "queues": {
+                name: {"quota": _plain(quota), **self._figures(jobs)}
+                for (name, jobs), quota in zip(self.by_queue().items(), self.quotas, strict=True)
+            },
+            "sizes": {name: self._figures(jobs) for name, jobs in self.by_size().items()},
+            "settings": self.settings,
+            "notes": self.notes,
+        }
+
+    def _figures(self, jobs: Ints) -> dict[str, Any]:
+        wait = self.wait[jobs] if len(jobs) else np.zeros(1)
+        median, p95, longest = np.percentile(wait, [50, 95, 100]).tolist()
+        return {
+            "jobs": len(jobs),
+            "meanWait": float(wait.mean()),
+            "medianWait": median,
+            "p95Wait": p95,
+            "maxWait": longest,
+            "resourceSeconds": _plain(float((self.size[jobs] * self.runtime[jobs]).sum())),
+            "evictions": int(self.evictions[jobs].sum()),
+            "lostWork": _plain(float(self.lost_work[jobs].sum())),
+        }
+
+
+def _grouped(labels: Labels) -> dict[str, Ints]:
+    order = np.argsort(labels.codes, kind="stable")
+    starts = np.searchsorted(labels.codes[order], np.arange(1, len(labels.names)))
+    return dict(zip(labels.names, np.split(order, starts), strict=True))
+
+
+def _plain(number: float) -> int | float:
+    return int(number) if number % 1 == 0 else number

@@ -1,0 +1,154 @@
+"""One run, from a trace and a scenario to a result."""
+
+from array import array
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from shunter.errors import InvalidInputError
+from shunter.model.queues import ClusterQueue, Preemption
+from shunter.model.wording import show
+from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
+from shunter.sim._engine import Engine, Jobs, Progress
+from shunter.sim._readers import FilePath, read_trace
+from shunter.sim._result import Interruptions, Result
+from shunter.sim._routing import Routing, route_jobs
+from shunter.sim._scenario import Scenario
+from shunter.sim._trace import Floats, Labels, Trace
+from shunter.sim._units import format_duration
+
+
+def simulate(trace: Trace | FilePath, *, progress: Progress | None = None, **settings: Any) -> Result:
+    """Replay a job history through a `Scheduler`, and return what happened to each job.
+
+    The settings are the options of `shunter simulate`, such as `capacity=640` or `stop_time="30s"`. `cluster` takes
+    paths and model objects. For a file that needs options of its own, pass the result of `read_trace`.
+    Raises EvictionLoopError if jobs evict each other without end.
+    """
+    scenario = with_files_loaded(Scenario().changed(settings))
+    return run(as_trace(trace), scenario, progress)
+
+
+def as_trace(trace: Trace | FilePath) -> Trace:
+    return trace if isinstance(trace, Trace) else read_trace(trace)
+
+
+def run(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> Result:
+    """The scenario's files must be loaded."""
+    cluster = build_cluster(trace, scenario)
+    routing = route_jobs(trace, scenario, cluster)
+    jobs = _jobs(trace, scenario, cluster, routing)
+    engine = Engine(cluster.scheduler(), jobs, scenario, cluster.nodes)
+    engine.run(progress)
+    return _result(trace, scenario, cluster, routing, jobs, engine)
+
+
+def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) -> Jobs:
+    chosen = routing.jobs
+    submit = trace.submit[chosen]
+    if scenario.arrival_rate != 1:
+        submit = trace.submit[0] + (submit - trace.submit[0]) / scenario.arrival_rate
+    backfills = any(queue.strategy == "Backfill" for queue in cluster.of_kind(ClusterQueue))
+    lacking = int(np.isnan(trace.estimate[chosen]).sum())
+    if backfills and scenario.estimates == "user" and lacking == len(chosen):
+        raise InvalidInputError(
+            f"--estimates user: {trace.name} has no time limits; use --estimates exact, or --map estimate=COLUMN"
+        )
+    exact = scenario.estimates == "exact" or lacking == len(chosen)
+    if backfills and exact and not scenario.estimates:
+        cluster.notes.append("The trace has no time limits, so backfill knows each job's true run time.")
+    if backfills and not exact and lacking:
+        cluster.notes.append(f"Jobs with no time limit, which backfill takes as endless: {lacking:,}.")
+
+    def describe(job: int) -> str:
+        route, _ = routing.kinds[routing.kind[job]]
+        size = trace.amounts(trace.resource)[chosen[job]]
+        return f"job {show(trace.id[chosen[job]])} ({size:g} {trace.resource}, queue {show(route.cluster_queue)})"
+
+    return Jobs(
+        array("d", submit.tobytes()),
+        array("d", trace.runtime[chosen].tobytes()),
+        array("d", trace.estimate[chosen].tobytes()) if backfills else None,
+        exact,
+        array("q", trace.priority[chosen].tobytes()),
+        array("q", routing.kind.astype(np.int64).tobytes()),
+        routing.kinds,
+        describe,
+    )
+
+
+def _result(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing, jobs: Jobs, engine: Engine) -> Result:
+    ran = ~np.isnan(engine.end)
+    if not ran.all():
+        stuck = routing.jobs[~ran]
+        routing.skipped.add("still waiting when all else had ended", int(trace.line[stuck].min()), count=len(stuck))
+    chosen = routing.jobs[ran]
+    submit, last_start, end = (np.frombuffer(column)[ran] for column in (jobs.submit, engine.last_start, engine.end))
+    size = trace.amounts(trace.resource)[chosen]
+
+    cuts = [cut for cut in engine.interruptions if ran[cut.job]]
+    cut_job = (np.cumsum(ran) - 1)[[cut.job for cut in cuts]]
+    cut_start, cut_end, saved = np.array([(cut.start, cut.end, cut.saved) for cut in cuts]).reshape(-1, 3).T
+    lost_work = (cut_end - cut_start - saved) * size[cut_job]
+    start = last_start.copy()
+    np.minimum.at(start, cut_job, cut_start)
+
+    def per_job(values: Floats) -> Floats:
+        return np.bincount(cut_job, values, len(chosen)).astype(np.float64)
+
+    queues = [queue.name for queue in cluster.of_kind(ClusterQueue)]
+    code_of = {name: code for code, name in enumerate(queues)}
+    queue_of_kind = np.array([code_of[route.cluster_queue] for route, _ in routing.kinds])
+    quotas: dict[tuple[type, str], float] = defaultdict(float)
+    for owner, _, quota in cluster.quotas(cluster.resources[trace.resource]):
+        quotas[type(owner), owner.name] += float(quota.nominal)
+    return Result(
+        id=trace.id[chosen],
+        size=size,
+        priority=trace.priority[chosen],
+        submit=submit,
+        start=start,
+        last_start=last_start,
+        end=end,
+        runtime=trace.runtime[chosen],
+        wait=np.maximum(last_start - submit - per_job(cut_end - cut_start), 0),
+        recorded_wait=trace.recorded_wait[chosen],
+        evictions=np.bincount(cut_job, minlength=len(chosen)).astype(np.int64),
+        lost_work=per_job(lost_work),
+        queues=Labels(queues, queue_of_kind[routing.kind[ran]]),
+        capacity=sum(quotas.values()),
+        quotas=[quotas[ClusterQueue, name] for name in queues],
+        interruptions=Interruptions(cut_job, cut_start, cut_end, lost_work, [cut.reason for cut in cuts]),
+        trace=trace.name,
+        resource=trace.resource,
+        origin=trace.origin,
+        settings=_in_words(scenario, cluster, jobs),
+        skipped=routing.skipped,
+        notes=[*trace.notes, *cluster.notes],
+    )
+
+
+def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str]:
+    """The policies in force, and whatever else is modelled."""
+    queues = cluster.of_kind(ClusterQueue)
+    preempts = any(queue.preemption != Preemption() for queue in queues)
+    words = {
+        "strategy": ", ".join(sorted({queue.strategy for queue in queues})),
+        "estimates": "" if jobs.estimate is None else "exact" if jobs.estimates_are_exact else "user",
+        "preemption": scenario.preemption or ("as in the manifests" if preempts else "never"),
+        "fair sharing": "on" if cluster.config.fair_sharing else "off",
+        "improvements": ", ".join(cluster.config.improvements),
+        "nodes": f"{len(cluster.nodes):,}" if cluster.nodes else "",
+        "cycle time": _duration_or_nothing(scenario.cycle_time),
+        "stop time": _duration_or_nothing(scenario.stop_time),
+        "checkpoint": _duration_or_nothing(scenario.checkpoint),
+        "node MTBF": _duration_or_nothing(scenario.node_mtbf),
+        "repair time": _duration_or_nothing(scenario.node_mtbf and scenario.repair_time),
+        "arrival rate": "" if scenario.arrival_rate == 1 else f"{scenario.arrival_rate:g}x",
+    }
+    return {name: text for name, text in words.items() if text}
+
+
+def _duration_or_nothing(seconds: float) -> str:
+    return format_duration(seconds) if seconds else ""

@@ -1,0 +1,104 @@
+"""A run's figures as rows of text, for the terminal and for the report alike."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from shunter.sim._compare import Outcome, first_within
+from shunter.sim._result import Result
+from shunter.sim._units import format_amount, format_duration, format_work, noun
+
+MAX_QUEUE_ROWS = 40
+
+_WAITS = {"Mean wait": "meanWait", "Median": "medianWait", "p95": "p95Wait"}
+
+
+class TextTable(NamedTuple):
+    """The first column has names, and the others have figures."""
+
+    headings: list[str]
+    rows: list[list[str]]
+    total: list[str] | None = None
+    caption: str = ""
+
+
+def busiest_queues(summary: Mapping[str, Any]) -> list[str]:
+    """Those that had jobs, by the work that they did."""
+    queues = summary["queues"]
+    return sorted((name for name in queues if queues[name]["jobs"]), key=lambda name: -queues[name]["resourceSeconds"])
+
+
+def headline(result: Result) -> str:
+    return f"{result.trace}: {len(result):,} jobs on {format_amount(result.capacity)} {noun(result.resource)}s"
+
+
+def settings_line(result: Result) -> str:
+    return "; ".join(f"{name} {text}" for name, text in result.settings.items())
+
+
+def remarks(result: Result) -> list[str]:
+    """What was left out or assumed."""
+    return [*(f"Skipped, {sentence}" for sentence in result.skipped.sentences()), *result.notes]
+
+
+def queue_table(summary: Mapping[str, Any]) -> TextTable:
+    evicted = summary["evictions"] > 0
+
+    def row(name: str, quota: float, figures: Mapping[str, Any]) -> list[str]:
+        use = (figures["resourceSeconds"] + figures["lostWork"]) / (summary["makespan"] or 1)
+        amounts = [f"{figures['jobs']:,}", format_amount(quota), format_amount(use)]
+        return [name, *amounts, *_waits(figures), *(_losses(figures) * evicted)]
+
+    queues = busiest_queues(summary)
+    rest = len(queues) - MAX_QUEUE_ROWS
+    return TextTable(
+        ["Queue", "Jobs", "Quota", "Mean use", *_WAITS, *(_loss_headings(summary) * evicted)],
+        [row(name, summary["queues"][name]["quota"], summary["queues"][name]) for name in queues[:MAX_QUEUE_ROWS]],
+        row("All queues", summary["capacity"], summary) if len(queues) > 1 else None,
+        f"{rest:,} smaller queues are not listed; --json has them all." if rest > 0 else "",
+    )
+
+
+def variant_table(outcomes: Mapping[str, Outcome]) -> TextTable:
+    summaries = {name: outcome.summary() for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+    evicted = any(summary["evictions"] for summary in summaries.values())
+    uneven = len({summary["jobs"] for summary in summaries.values()}) > 1
+    losses = _loss_headings(next(iter(summaries.values()))) if evicted else []
+    headings = ["Variant", *(["Jobs"] * uneven), *_WAITS, "Utilised", *losses]
+    rows = [
+        [
+            name,
+            *([f"{summary['jobs']:,}"] * uneven),
+            *_waits(summary),
+            f"{summary['utilisation']:.1%}",
+            *(_losses(summary) * evicted),
+        ]
+        if (summary := summaries.get(name))
+        else [name, "loops", *[""] * (len(headings) - 2)]
+        for name in outcomes
+    ]
+    return TextTable(headings, rows, caption="The variants ran different jobs; see what each skipped." * uneven)
+
+
+def comparison_remarks(outcomes: Mapping[str, Outcome]) -> list[str]:
+    """Those common to all variants once, then the others under their variant's name."""
+    each = {name: remarks(it) if isinstance(it, Result) else [str(it)] for name, it in outcomes.items()}
+    ran = [each[name] for name, outcome in outcomes.items() if isinstance(outcome, Result)]
+    common = [text for text in (ran[0] if ran else []) if all(text in texts for texts in ran)]
+    return common + [f"{name}: {text}" for name, texts in each.items() for text in texts if text not in common]
+
+
+def verdict(outcomes: Mapping[str, Outcome], p95_under: float) -> str:
+    name, goal = first_within(outcomes, p95_under), f"the p95 wait under {format_duration(p95_under)}"
+    return f"The first variant that keeps {goal} is {name}." if name else f"No variant keeps {goal} for all the jobs."
+
+
+def _waits(figures: Mapping[str, Any]) -> list[str]:
+    return [format_duration(figures[key]) for key in _WAITS.values()]
+
+
+def _loss_headings(summary: Mapping[str, Any]) -> list[str]:
+    return ["Evicted", f"Lost {noun(summary['resource'])}-h"]
+
+
+def _losses(figures: Mapping[str, Any]) -> list[str]:
+    return [f"{figures['evictions']:,}", format_work(figures["lostWork"])]

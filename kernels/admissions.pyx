@@ -81,7 +81,9 @@ cdef class Admission:
         cdef int32_t i
         flavors = {}
         for i in range(self.holding.n_charges):
-            flavors.setdefault(<str>self.holding.charges[i].account.resource, <str>self.holding.charges[i].account.flavor)
+            flavors.setdefault(
+                <str>self.holding.charges[i].account.resource, <str>self.holding.charges[i].account.flavor
+            )
         return flavors
 
     @property

@@ -69,6 +69,7 @@ cdef class Attempt:
     cdef Admission old         # what it would replace, or None
     cdef bint keeps_nodes      # the pods of `old` stay where they are
     cdef bint repairing        # it runs, and needs a replacement for a failed node
+    cdef Layout left_behind    # its pods there, which keep other heads of the cycle off a node that is still listed
 
     cdef int32_t* counts       # (n_parts,), pods
     cdef Pick* picks           # (n_needs,)

@@ -49,7 +49,7 @@ cdef class Attempt:
         return 0
 
     cdef void end(self) noexcept:
-        self.slot = self.queue = self.shape = self.old = self.layout = None
+        self.slot = self.queue = self.shape = self.old = self.layout = self.left_behind = None
 
     cdef void pin(self) noexcept:
         """Allow the next search only the flavors that this one chose."""

@@ -62,5 +62,6 @@ cdef int check_place(Ledger ledger, Slot slot) except -1:
     assert (slot.place != NOWHERE) == may_wait, f"{slot.key}: is {slot.state}, in place {slot.place}"
     assert (slot.key in ledger.repairs) == bool(slot.state == "running" and slot.failed_hosts), f"{slot.key}: repair"
     has_claim = slot.details is not None and slot.details.claim is not None
-    assert has_claim == (slot.key in ledger.claimants) and (slot.place == IN_CLASS or not has_claim), f"{slot.key}: claim"
+    assert has_claim == (slot.key in ledger.claimants), f"{slot.key}: unlisted claim"
+    assert slot.place == IN_CLASS or not has_claim, f"{slot.key}: has a claim without waiting"
     return 0

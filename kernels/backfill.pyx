@@ -124,7 +124,9 @@ cdef class Backfill:
 
     cdef bint fits(self, Slot slot, Queue queue, int outlook) except -1:
         """Nominate a workload as the candidate, without victims. One that replaces another is never backfilled."""
-        if slot.shape.violations or (outlook == AS_IT_IS and (slot.resizing or slot.is_slice and slot.workload.replaces)):
+        if slot.shape.violations or (
+            outlook == AS_IT_IS and (slot.resizing or slot.is_slice and slot.workload.replaces)
+        ):
             return False
         self.candidate.begin(slot, queue, self.ledger.placer)
         self.nominator.outlook = <Outlook>outlook
@@ -150,7 +152,9 @@ cdef class Backfill:
         for i in range(active.size):
             slot = <Slot>self.ledger.table.slots[active.entries[i].item]
             if ends_by(self.ledger.now + slot.runtime, deadline):
-                heap_push(&self.lineup, &self.index, Entry(-<int64_t>slot.priority, 0, slot.index, active.entries[i].major))
+                heap_push(
+                    &self.lineup, &self.index, Entry(-<int64_t>slot.priority, 0, slot.index, active.entries[i].major)
+                )
         return 0
 
     cdef int list_endings(self, Node* root) except -1:
@@ -172,7 +176,9 @@ cdef class Backfill:
             if not holding.is_claim:
                 end = holding.admitted_at + (<Slot>self.ledger.table.slots[holding.slot]).runtime
                 reserve(&self.endings, &self.capacity, self.n_endings + 1, sizeof(Ending))
-                self.endings[self.n_endings] = Ending(self.ledger.now if holding.stopping else max(end, self.ledger.now), holding)
+                self.endings[self.n_endings] = Ending(
+                    self.ledger.now if holding.stopping else max(end, self.ledger.now), holding
+                )
                 self.n_endings += 1
             holding = holding.next
         return 0

@@ -5,7 +5,9 @@ from libc.math cimport isfinite
 from shunter._kernels.admissions cimport Decisions
 from shunter._kernels.cycle cimport Cycle
 from shunter._kernels.ledger cimport Ledger
+from shunter._kernels.workloads cimport Slot
 
+from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
 from shunter.model.validation import seconds
 from shunter.model.workloads import Workload
@@ -16,10 +18,7 @@ cdef object workload_type = Workload
 cdef double checked_time(object now) except? -1:
     if type(now) is float and isfinite(<double>now):
         return now
-    try:
-        return seconds(now)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"now: {error}") from None
+    return checked("now", seconds, now)
 
 
 cdef class Core:
@@ -38,7 +37,9 @@ cdef class Core:
     cdef inline int enter(self) except -1:
         # The kernels call back into Python, where another thread or a finaliser could get in.
         if self.busy:
-            raise StateError("the Scheduler is in the middle of another call; it serves one thread and can't be re-entered")
+            raise StateError(
+                "the Scheduler is in the middle of another call; it serves one thread and can't be re-entered"
+            )
         if self._ledger is None:
             raise StateError("Scheduler.__init__ was not called")
         self.busy = True
@@ -68,13 +69,20 @@ cdef class Core:
         """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
         self.enter()
         try:
-            self._ledger.remove(self._ledger.slot(key))
+            self._ledger.remove(self._ledger.slot(key), True)
         finally:
             self.busy = False
 
     def delete(self, key):
-        """Forget a workload that is no longer wanted. The same as `finish`."""
-        Core.finish(self, key)
+        """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""
+        cdef Slot slot
+        self.enter()
+        try:
+            slot = self._ledger.slot(key)
+            unannounced = slot.admission is not None and slot.details is not None and slot.details.unannounced
+            self._ledger.remove(slot, not unannounced)
+        finally:
+            self.busy = False
 
     def release(self, key):
         """Report that an evicted workload has stopped. Its quota is free, and it waits again. O(log n)."""

@@ -77,7 +77,9 @@ cdef int reserve_for_blocked(Attempt attempt) except -1:
     for i in range(attempt.usage.size):
         charge = &attempt.usage.items[i]
         account = charge.account
-        charge.amount = positive(least(charge.amount, (account.ceiling if attempt.height else account.quota) - account.usage))
+        charge.amount = positive(
+            least(charge.amount, (account.ceiling if attempt.height else account.quota) - account.usage)
+        )
     if attempt.n_asks and attempt.layout is None:
         attempt.layout = attempt.place(True)
     return attempt.set_reserved(True)
@@ -99,7 +101,7 @@ cdef class Cycle:
         self.attempts = []
         self.decided = []
         self.nominator = Nominator(rules, (FairSearch if rules.fair_sharing else ClassicalSearch)(rules))
-        self.order = Tournament(self.attempts, rules.non_borrowing_first) if rules.fair_sharing else HeadOrder(self.attempts)
+        self.order = (Tournament if rules.fair_sharing else HeadOrder)(self.attempts, rules.non_borrowing_first)
         self.claims = Claims(ledger)
         self.backfill = Backfill(ledger, self.nominator)
 
@@ -329,7 +331,9 @@ cdef class Cycle:
             self.nominator.nominate(attempt)
             self.nominator.notes = None
             fits = attempt.mode == FIT
-            victims = [self.ledger.table.slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
+            victims = [
+                self.ledger.table.slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)
+            ]
             claimed = False
             if fits and self.ledger.claimants:
                 self.claims.post()

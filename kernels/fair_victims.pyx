@@ -59,7 +59,9 @@ cdef class FairSearch(VictimSearch):
 
     cdef int32_t open_branch(self, Node* node, Node* ours, Node* theirs, Holding* first) except -1:
         reserve(&self.branches, &self.capacity, self.n_branches + 1, sizeof(Branch))
-        self.branches[self.n_branches] = Branch(node, ours, theirs, self.n_branches + 1, False, False, first, NULL, NULL)
+        self.branches[self.n_branches] = Branch(
+            node, ours, theirs, self.n_branches + 1, False, False, first, NULL, NULL
+        )
         self.n_branches += 1
         return self.n_branches - 1
 
@@ -99,7 +101,7 @@ cdef class FairSearch(VictimSearch):
                 first = first_candidate(self, node, self.cohort_filter)
                 if first != NULL:
                     self.open_branch(node, ours, theirs, first)
-                    self.hopeful = self.hopeful or self.reclaiming or compare_shares(share_of(ours), share_of(theirs)) <= 0
+                    self.hopeful |= self.reclaiming or compare_shares(share_of(ours), share_of(theirs)) <= 0
             return 0
         if not share_of(node).borrowing:
             return 0
@@ -204,7 +206,7 @@ cdef class FairSearch(VictimSearch):
         return candidate
 
     cdef bint bar_unfair_victims(self) noexcept:
-        """Bar each queue with a victim that no strategy allows, now that the others have been put back (Kueue 14543)."""
+        """Bar each queue with a victim that no strategy allows once the others are put back (Kueue 14543)."""
         cdef Victim* victim
         cdef Branch* branch
         cdef bint any_barred = False

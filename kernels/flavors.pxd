@@ -58,7 +58,9 @@ cdef class Nominator:
     cdef Way choose_flavor(self, Attempt attempt, int32_t leader, int32_t group_index, int32_t* height) except? AT_ONCE
     cdef bint suits(self, Attempt attempt, int32_t leader, int32_t group_index, Flavor flavor) except -1
     cdef int grade_flavor(self, Attempt attempt, int32_t leader, Account** row, Grade* worst) except -1
-    cdef int grade_amount(self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade) except -1
+    cdef int grade_amount(
+        self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade
+    ) except -1
     cdef int grade_nodes(self, Attempt attempt, int32_t leader, Flavor flavor, Account** row, Grade* grade) except -1
     cdef bint list_asks(self, Attempt attempt) except -1
     cdef int check_nodes(self, Attempt attempt) except -1

@@ -227,7 +227,9 @@ cdef class Nominator:
 
         at = first_to_try(self, attempt, leader)
         for at in range(at if at < group.n_flavors else 0, group.n_flavors):
-            if attempt.pinned and attempt.picks[self.lines.need].pinned != table[at * group.n_resources + self.lines.column]:
+            if attempt.pinned and attempt.picks[self.lines.need].pinned != table[
+                at * group.n_resources + self.lines.column
+            ]:
                 continue
             flavor = <Flavor>attempt.queue.flavors[group.first_flavor + at]
             if not self.suits(attempt, leader, group_index, flavor):
@@ -309,7 +311,9 @@ cdef class Nominator:
                 break
         return 0
 
-    cdef int grade_amount(self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade) except -1:
+    cdef int grade_amount(
+        self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade
+    ) except -1:
         cdef Policy* policy = &attempt.queue.policy
         cdef VictimSearch search = self.search
         cdef Amount free = account.potential if self.outlook == IF_EMPTY else positive(available(account))
@@ -376,7 +380,9 @@ cdef class Nominator:
             part, flavor = &attempt.shape.parts[index], -1
             if not (attempt.counts[index] and (part.wants_topology or attempt.queue.topology_only)):
                 continue
-            problem = "an elastic workload's topology request must be unconstrained" if elastic and part.wants_level else None
+            problem = None
+            if elastic and part.wants_level:
+                problem = "an elastic workload's topology request must be unconstrained"
             for i in range(part.first_need, part.end_need):
                 if attempt.picks[i].account != NULL and attempt.picks[i].placer_id >= 0:
                     if flavor >= 0 and flavor != attempt.picks[i].placer_id:
@@ -451,4 +457,6 @@ cdef inline Line* line_for(Nominator self, int32_t column) noexcept:
 
 cdef int note_no_room(Nominator self, Attempt attempt) except -1:
     cdef bint never = not attempt.can_place(True)
-    return self.note("never-placeable" if never else "no-room", attempt.asks[0].part, None, None, attempt.diagnose(never))
+    return self.note(
+        "never-placeable" if never else "no-room", attempt.asks[0].part, None, None, attempt.diagnose(never)
+    )

@@ -50,7 +50,7 @@ cdef class Ledger:
     cdef int update_running(self, Slot slot, int old_priority) except -1
     cdef int enqueue(self, Slot slot, Entering entering) except -1
     cdef int dequeue(self, Slot slot) except -1
-    cdef int remove(self, Slot slot) except -1
+    cdef int remove(self, Slot slot, bint wake) except -1
     cdef void label(self, Slot slot, Admission admission) noexcept
     cdef int hold(self, Slot slot, Admission admission, bint charged) except -1
     cdef Admission let_go(self, Slot slot)

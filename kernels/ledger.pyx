@@ -64,7 +64,9 @@ cdef class Ledger:
             raise InvalidInputError(f"a workload's key is a string, not {key!r:.80}")
         found = self.table.by_key.get(key)
         if found is None:
-            raise UnknownKeyError(f"workload {key!r} is unknown: it was never submitted, or has finished or been deleted")
+            raise UnknownKeyError(
+                f"workload {key!r} is unknown: it was never submitted, or has finished or been deleted"
+            )
         return <Slot>found
 
     cpdef int touch(self) noexcept:
@@ -230,7 +232,9 @@ cdef class Ledger:
         """Let a workload that is in no queue wait, if it may."""
         if slot.held or not slot.route.open:
             return 0
-        if slot.admission is not None and (slot.admission.holding.stopping or slot.admission.home is not slot.route.queue):
+        if slot.admission is not None and (
+            slot.admission.holding.stopping or slot.admission.home is not slot.route.queue
+        ):
             return 0
         if slot.details is not None and slot.details.not_before > self.now:
             return self.pending.delay(slot)
@@ -247,12 +251,11 @@ cdef class Ledger:
             self.pending.leave(slot)
         return 0
 
-    cdef int remove(self, Slot slot) except -1:
+    cdef int remove(self, Slot slot, bint wake) except -1:
         self.dequeue(slot)
-        if slot.admission is not None:
-            self.pending.wake(self.let_go(slot).home)
-        elif slot.route.open:
-            self.pending.wake(slot.route.queue)
+        cdef Queue queue = slot.route.queue if slot.admission is None else self.let_go(slot).home
+        if wake and queue is not None:
+            self.pending.wake(queue)
         if self.repairs or self.suspects or self.trimmed:
             for watched in (self.repairs, self.suspects, self.trimmed):
                 watched.pop(slot.key, None)
@@ -309,6 +312,7 @@ cdef class Ledger:
         self.pending.leave(slot)
         admission.holding.admitted_at = self.now
         if slot.details is not None:
+            slot.details.unannounced = False
             slot.details.had_claim = slot.details.claim is not None
             self.drop_claim(slot)
             slot.details.superseded = slot.details.old_slice = slot.details.repaired_hosts = None
@@ -322,7 +326,7 @@ cdef class Ledger:
             else:
                 slot.details.old_slice = old_slice = <Slot>self.table.slots[old.holding.slot]
                 details = old_slice.details
-                self.remove(old_slice)
+                self.remove(old_slice, True)
                 if details is not None:
                     details.superseded = details.old_slice = details.preemption = None
                 old_slice.details = details
@@ -416,10 +420,12 @@ cdef int check_running_update(Slot slot, object workload, bint moved) except -1:
         return 0
     before, after = [[(pod_set.name, pod_set.requests) for pod_set in w.pod_sets] for w in (slot.workload, workload)]
     if before != after:
-        raise StateError(f"workload {slot.key!r} is {slot.state}, so its pod sets can't change from {before} to {after}")
+        raise StateError(
+            f"workload {slot.key!r} is {slot.state}, so its pod sets can't change from {before} to {after}"
+        )
     for old, new in zip(slot.workload.pod_sets, workload.pod_sets):
         if new.count > old.count and not slot.resizing:
             raise StateError(
-                f"workload {slot.key!r} is {slot.state}, so pod set {new.name!r} can grow to {new.count} only by `resize`"
+                f"workload {slot.key!r} is {slot.state}, so {new.name!r} can grow to {new.count} only by `resize`"
             )
     return 0

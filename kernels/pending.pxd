@@ -40,6 +40,7 @@ cdef class Pending:
     cpdef int list_queue(self, Queue queue) except -1
     cpdef int wake(self, QuotaNode node) except -1
     cdef int gather_wakes(self) except -1
+    cdef int forget_wakes(self) except -1
     cdef int cancel_wake(self, Queue queue) except -1
     cpdef int64_t n_waking(self, Queue queue) except -1
     cdef int wake_queue(self, Queue queue) except -1
@@ -47,4 +48,4 @@ cdef class Pending:
     cdef Slot head(self, Queue queue)
     cdef list queues_with_heads(self)
     cdef bint has_head(self) except -1
-    cpdef list in_order(self, Queue queue, bint with_parked)
+    cpdef list in_order(self, Queue queue)

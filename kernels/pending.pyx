@@ -248,6 +248,14 @@ cdef class Pending:
         self.n_gathered = i
         return 0
 
+    cdef int forget_wakes(self) except -1:
+        cdef QuotaNode node
+        for node in self.woken:
+            node.wakes = 0
+        del self.woken[:]
+        self.n_gathered = 0
+        return 0
+
     cdef int cancel_wake(self, Queue queue) except -1:
         queue.tree.refresh()
         self.gather_wakes()
@@ -263,9 +271,8 @@ cdef class Pending:
 
     def state_of(self, Slot slot not None):
         """The slot's state once wake-ups are applied. Looking applies none, so that it can't sway a decision."""
-        if slot.admission is None and slot.place == IN_CLASS and not slot.peers.barred and self.n_waking(slot.route.queue):
-            return "active"
-        return slot.state
+        wakeable = slot.admission is None and slot.place == IN_CLASS and not slot.peers.barred
+        return "active" if wakeable and self.n_waking(slot.route.queue) else slot.state
 
     cdef int wake_queue(self, Queue queue) except -1:
         cdef Peers peers
@@ -293,16 +300,15 @@ cdef class Pending:
                 for queue in root.sleepers:
                     self.wake_queue(<Queue>queue)
                 del root.sleepers[:]
-            node.wakes = 0
-        del self.woken[:]
-        self.n_gathered = 0
-        return 0
+        return self.forget_wakes()
 
     cdef Slot head(self, Queue queue):
         """The workload that the queue offers to the cycle. It must have an active one."""
         if queue.sticky >= 0 and is_active(<Slot>self.table.slots[queue.sticky]):
             return <Slot>self.table.slots[queue.sticky]
-        return <Slot>self.table.slots[active_heap(<Peers>self.classes[queue.contenders.entries[0].item]).entries[0].item]
+        return <Slot>self.table.slots[
+            active_heap(<Peers>self.classes[queue.contenders.entries[0].item]).entries[0].item
+        ]
 
     cdef list queues_with_heads(self):
         """Return the list itself, in no particular order."""
@@ -335,7 +341,7 @@ cdef class Pending:
                 return True
         return False
 
-    cpdef list in_order(self, Queue queue, bint with_parked):
+    cpdef list in_order(self, Queue queue):
         """The queue's slots, head first. O(n log n)."""
         cdef Peers peers
         cdef Slot slot
@@ -343,9 +349,9 @@ cdef class Pending:
         cdef list slots = []
         for peers in queue.classes.values():
             for side in range(2):
-                for i in range(peers.heaps[side].size if with_parked or side == peers.active_side else 0):
+                for i in range(peers.heaps[side].size):
                     slots.append(self.table.slots[peers.heaps[side].entries[i].item])
-        for i in range(self.timers.size if with_parked else 0):
+        for i in range(self.timers.size):
             slot = <Slot>self.table.slots[self.timers.entries[i].item]
             if slot.route.queue is queue:
                 slots.append(slot)
@@ -372,7 +378,7 @@ cdef class Pending:
                     for slot in [self.table.slots[heap.entries[i].item] for i in range(heap.size)]:
                         assert slot.peers is peers and slot.side == side and slot.route.queue is queue, slot.key
                         assert slot.priority == peers.priority and slot.shape.kind == peers.shape.kind, slot.key
-            slots = self.in_order(queue, True)
+            slots = self.in_order(queue)
             active = [slot for slot in slots if is_active(slot)]
             wakeable = [slot for slot in slots if slot.place == IN_CLASS and not (is_active(slot) or slot.peers.barred)]
             counted = (queue.n_active, queue.n_parked, queue.n_wakeable)
@@ -397,4 +403,5 @@ cdef bint any_wakeable(queues) except -1:
 def queue_order(Slot slot):
     dated = slot.arrival.dated
     sticky = slot.index == slot.route.queue.sticky
-    return not sticky, -<int64_t>slot.priority, slot.arrival.time, not dated, slot.uid if dated else "", slot.arrival.order
+    uid = slot.uid if dated else ""
+    return not sticky, -<int64_t>slot.priority, slot.arrival.time, not dated, uid, slot.arrival.order

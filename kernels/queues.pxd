@@ -23,7 +23,7 @@ cpdef enum Reach:
 
 
 cdef enum:
-    N_WAIT_BUCKETS = 15
+    N_WAIT_BUCKETS = 17
 
 
 cdef struct Policy:

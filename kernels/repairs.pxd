@@ -5,9 +5,10 @@ from libc.stdint cimport int32_t
 from shunter._kernels.admissions cimport Admission, Decisions
 from shunter._kernels.attempts cimport Attempt
 from shunter._kernels.ledger cimport Ledger
+from shunter._kernels.queues cimport Flavor
 
 
-cdef int32_t topology_flavor(Admission admission, int32_t part) except -2
+cdef Flavor topology_flavor(Admission admission, int32_t part)
 cdef int nominate_repair(Attempt attempt) except -1
 cdef int decide_repair(Attempt attempt) except -1
 cdef int undo_repair(Attempt attempt) except -1

@@ -5,7 +5,6 @@ from cpython.object cimport PyObject
 from shunter._kernels.admissions cimport new_eviction
 from shunter._kernels.attempts cimport ADMITTED, BLOCKED
 from shunter._kernels.placer cimport Ask, Layout
-from shunter._kernels.queues cimport Flavor
 from shunter._kernels.workloads cimport Slot, details_of
 
 
@@ -34,21 +33,22 @@ cdef int evict_stranded(Ledger ledger, Slot slot, Decisions decisions) except -1
     return 0
 
 
-cdef int32_t topology_flavor(Admission admission, int32_t part) except -2:
+cdef Flavor topology_flavor(Admission admission, int32_t part):
     cdef Flavor flavor
     cdef int32_t i
     for i in range(admission.holding.n_charges):
         if admission.holding.charges[i].part == part:
             for flavor in admission.home.flavors:
                 if flavor.placer_id >= 0 and flavor.name == <str>admission.holding.charges[i].account.flavor:
-                    return flavor.placer_id
-    return -1
+                    return flavor
+    return None
 
 
 cdef int nominate_repair(Attempt attempt) except -1:
     cdef Admission running = attempt.slot.admission
     cdef tuple hosts = attempt.slot.details.failed_hosts
-    cdef int32_t part, flavor
+    cdef int32_t part
+    cdef list stranded = []
     attempt.repairing = True
     attempt.shape = running.shape
     attempt.old = running
@@ -56,13 +56,15 @@ cdef int nominate_repair(Attempt attempt) except -1:
     attempt.n_asks = 0
     for part in range(running.shape.n_parts):
         domains = running.layout.domains(part) or {}
-        if (hosts[0],) in domains:
+        if hosts[:1] in domains:
             flavor = topology_flavor(running, part)
-            if flavor < 0:
+            if flavor is None:
                 return 0
-            attempt.asks[attempt.n_asks] = Ask(part, flavor, sum(domains.values()))
+            stranded.append((part, flavor.name, {hosts[:1]: domains[hosts[:1]]}))
+            attempt.asks[attempt.n_asks] = Ask(part, flavor.placer_id, sum(domains.values()))
             attempt.n_asks += 1
     if attempt.n_asks and len(hosts) == 1:
+        attempt.left_behind = attempt.placer.load_layout(attempt.gang(), stranded)
         attempt.layout = attempt.placer.repair(attempt.gang(), attempt.asks, attempt.n_asks, running.layout, hosts[0])
     return 0
 
@@ -79,12 +81,14 @@ cdef int decide_repair(Attempt attempt) except -1:
         nominate_repair(attempt)
     attempt.outcome = BLOCKED if attempt.layout is None else ADMITTED
     if attempt.layout is not None:
+        attempt.placer.occupy(attempt.left_behind)
         move_pods(attempt, attempt.old.layout, attempt.layout)
     return 0
 
 
 cdef int undo_repair(Attempt attempt) except -1:
     if attempt.old.holding.layout != <PyObject*>attempt.old.layout:
+        attempt.placer.vacate(attempt.left_behind)
         move_pods(attempt, attempt.layout, attempt.old.layout)
     return 0
 

@@ -19,7 +19,7 @@ from shunter.errors import StateError
 
 
 def build_admission(Ledger ledger not None, str key not None, Queue queue not None, Shape shape not None, list parts):
-    """`parts` has, for each pod set, its count, its (flavor, resource, base units), and its (flavor, domains) or None."""
+    """`parts` has each pod set's count, its (flavor, resource, base units), and its (flavor, domains) or None."""
     if len(parts) != shape.n_parts:
         raise ValueError(f"{len(parts)} assignments for {shape.n_parts} pod sets")
     cdef Admission admission = new_admission(key, queue, shape, sum([len(part[1]) for part in parts]))
@@ -40,7 +40,7 @@ def build_admission(Ledger ledger not None, str key not None, Queue queue not No
     return admission
 
 
-def adopt(Ledger ledger not None, workload, reclaimed, Admission admission):
+def adopt(Ledger ledger not None, workload, reclaimed, Admission admission, bint wakes_on_delete):
     """Enter a new workload that has a status: running with `admission`, or else waiting."""
     status = workload.status
     cdef Slot slot = ledger.new_slot(workload, reclaimed)
@@ -56,10 +56,9 @@ def adopt(Ledger ledger not None, workload, reclaimed, Admission admission):
     admission.holding.stopping = status.evicted
     slot.admitted_in = -1
     ledger.hold(slot, admission.scaled(slot.shape.counts), False)
-    if status.evicted:
-        details_of(slot)
+    details_of(slot).unannounced = slot.route.namespace is not None and slot.route.open and not wakes_on_delete
     if admission.layout is not None:
-        details_of(slot).failed_hosts = tuple([host for host in status.unhealthy_nodes if admission.layout.uses_host(host)])
+        slot.details.failed_hosts = tuple([host for host in status.unhealthy_nodes if admission.layout.uses_host(host)])
     watch(ledger, slot)
 
 
@@ -208,15 +207,15 @@ cdef int trim(Ledger ledger, Slot slot) except -1:
     """Give back the nodes of the pods that a running workload no longer has."""
     cdef Admission admission = slot.admission
     cdef Attempt attempt = Attempt()
-    cdef int32_t part, flavor
+    cdef int32_t part
     attempt.begin(slot, admission.home, ledger.placer)
     attempt.old, attempt.keeps_nodes = admission, True
     for part in range(admission.shape.n_parts):
         if admission.counts[part] and admission.layout.domains(part):
             flavor = topology_flavor(admission, part)
-            if flavor < 0 or slot.failed_hosts:
+            if flavor is None or slot.failed_hosts:
                 return 0
-            attempt.asks[attempt.n_asks] = Ask(part, flavor, admission.counts[part])
+            attempt.asks[attempt.n_asks] = Ask(part, flavor.placer_id, admission.counts[part])
             attempt.n_asks += 1
     layout = attempt.place(False) if attempt.n_asks else None
     if layout is not None or not attempt.n_asks:

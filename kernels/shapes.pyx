@@ -49,7 +49,9 @@ cdef class Shape:
         resource = sys.intern(resource)
         self.names.append(resource)
         reserve(&self.needs, &self.capacity, self.n_needs + 1, sizeof(Need))
-        self.needs[self.n_needs] = Need(<PyObject*>resource, per_pod, part, origin, resource in self.pod_sets[part].requests)
+        self.needs[self.n_needs] = Need(
+            <PyObject*>resource, per_pod, part, origin, resource in self.pod_sets[part].requests
+        )
         self.n_needs += 1
         return 0
 
@@ -80,7 +82,7 @@ cdef class ShapeTable:
         return len(self.shapes)
 
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
-        """Return the shape, compiling it if it is new. The caller counts itself among its users before the next call."""
+        """Return the shape, compiling it if it is new. Unless it gains a user, the next call may forget it."""
         key = (pod_sets, limit_ranges, reclaimed) if limit_ranges or reclaimed is not None else pod_sets
         found = self.shapes.get(key)
         if found is not None:

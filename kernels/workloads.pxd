@@ -76,6 +76,7 @@ cdef class Details:
     cdef Admission superseded   # by the present admission, should that fail
     cdef Slot old_slice         # whose admission that was, if not its own
     cdef tuple repaired_hosts   # likewise
+    cdef bint unannounced       # came in running, so deleting it wakes nobody, as in Kueue
     cdef int32_t evictions      # in the calm spell `calm`
     cdef int32_t preemptions
     cdef int64_t calm

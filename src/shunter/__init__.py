@@ -20,7 +20,7 @@ _HOMES = {
     "queue_waiting": "AsyncQueue BlockingQueue",
     "dispatch": "Action Dispatcher DispatchStatus",
     "federation": "ClusterAdmission ClusterEviction ClusterReason Federation FederationDecisions",
-    "hosts.runner": "Runner StopToken",
+    "hosts.runner": "JobFuture JobToken Runner job_token",
     "sim": "simulate",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from shunter._core.calls import argument, exclusive
+from shunter._arguments import checked
+from shunter._core.calls import exclusive
 from shunter._kernels import requests
 from shunter._kernels.core import Core
 from shunter._kernels.queues import Reach, Strategy
@@ -56,12 +57,12 @@ def rules_of(config: Config) -> dict[str, bool]:
 
 
 class EvictionCalls(Core):
-    """An eviction has two phases: it begins in a cycle or with `evict`, and ends with `release` or `eviction_failed`."""
+    """An eviction begins in a cycle or with `evict`, and ends with `release` or `eviction_failed`."""
 
     @exclusive
     def evict(self, key: str, *, not_before: float | None = None) -> None:
         """Begin to evict a running workload. Once released it waits again, but not before `not_before`."""
-        time = -math.inf if not_before is None else argument("not_before", seconds, not_before)
+        time = -math.inf if not_before is None else checked("not_before", seconds, not_before)
         requests.evict(self._ledger, self._ledger.slot(key), time)
 
     @exclusive

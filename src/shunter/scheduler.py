@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
-from shunter._core import adoption, reasons, status
-from shunter._core.calls import argument, exclusive
+from shunter._arguments import checked
+from shunter._core import adoption, reasons, snapshots, status
+from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
 from shunter._kernels import audit, repairs, requests
 from shunter._kernels.admissions import Admission, Decisions, Eviction
@@ -16,7 +19,8 @@ from shunter._kernels.workloads import Slot
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node
 from shunter.model.config import Config, to_config
-from shunter.model.validation import FrozenMap, integer, one_of, text
+from shunter.model.frozen import FrozenMap
+from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload
 from shunter.preemption import EvictionCalls, rules_of
@@ -29,7 +33,7 @@ _KIND_NAMED = {kind.__name__: kind for kind in (*KINDS, Workload)}
 
 
 class Scheduler(EvictionCalls):
-    """Decides which workloads start and which make room. It does no I/O, reads no clock and serves one thread.
+    """Decides which workloads start and which make room. It reads no clock and serves one thread.
 
     >>> from shunter import ClusterQueue, Workload
     >>> scheduler = Scheduler()
@@ -64,9 +68,9 @@ class Scheduler(EvictionCalls):
 
     def remove(self, kind: type | str, name: str) -> None:
         """Remove an object; a namespaced one is named "namespace/name". What runs by it keeps running."""
-        kind, name = _kind(kind), argument("name", text, name)
+        kind, name = _kind(kind), checked("name", text, name)
         if kind is Workload:
-            EvictionCalls.finish(self, name)
+            EvictionCalls.delete(self, name)
         else:
             self._exclusively(lambda _: self._catalog.remove(kind, name), (), {})
 
@@ -85,7 +89,7 @@ class Scheduler(EvictionCalls):
         """Report that `count` pods of a pod set, in all, are done, so that their quota is free."""
         slot = self._ledger.slot(key)
         chosen, done = _pod_set(slot, pod_set), slot.reclaimed or {}
-        count = argument(f"workload {key!r}: count", integer, count)
+        count = checked(f"workload {key!r}: count", integer, count)
         if not done.get(chosen.name, 0) <= count <= max(chosen.count, done.get(chosen.name, 0)):
             raise InvalidInputError(
                 f"workload {key!r}: count: {count} is not between the {done.get(chosen.name, 0)} pods reclaimed so far "
@@ -101,7 +105,7 @@ class Scheduler(EvictionCalls):
         """
         slot = self._ledger.slot(key)
         chosen = _pod_set(slot, pod_set)
-        count = argument(f"workload {key!r}: count", partial(integer, least=0), count)
+        count = checked(f"workload {key!r}: count", partial(integer, least=0), count)
         resized = replace(chosen, count=count, min_count=chosen.min_count and (min(chosen.min_count, count) or None))
         pod_sets = tuple(resized if each is chosen else each for each in slot.workload.pod_sets)
         requests.resize(self._ledger, slot, replace(slot.workload, pod_sets=pod_sets))
@@ -112,7 +116,7 @@ class Scheduler(EvictionCalls):
 
         Returns the evictions of those that had already lost another node.
         """
-        node = self._catalog.remove(Node, argument("name", text, name))
+        node = self._catalog.remove(Node, checked("name", text, name))
         return repairs.fail_host(self._ledger, node.labels.get(HOSTNAME, node.name))
 
     def settle(self, now: float, max_cycles: int = 2**31 - 1) -> Decisions:
@@ -120,7 +124,7 @@ class Scheduler(EvictionCalls):
 
         Victims keep their quota, so call it again after releasing them. A workload may be both admitted and preempted.
         """
-        return self._settle(now, argument("max_cycles", partial(integer, least=1), max_cycles))
+        return self._settle(now, checked("max_cycles", partial(integer, least=1), max_cycles))
 
     @exclusive
     def state(self, key: str) -> State:
@@ -140,14 +144,14 @@ class Scheduler(EvictionCalls):
     def keys(self, state: State | None = None) -> list[str]:
         """The keys of all workloads, or of those in one state, in order of submission. O(workloads)."""
         if state is not None:
-            argument("state", partial(one_of, get_args(State)), state)
+            checked("state", partial(one_of, get_args(State)), state)
         state_of = self._ledger.pending.state_of
         return [slot.key for slot in self._ledger.in_order() if state is None or state == state_of(slot)]
 
     @exclusive
     def pending(self, queue: str) -> list[str]:
         """The keys of a ClusterQueue's active and parked workloads, head first."""
-        return [slot.key for slot in self._ledger.pending.in_order(self._queue(queue), True)]
+        return [slot.key for slot in self._ledger.pending.in_order(self._queue(queue))]
 
     @exclusive
     def running(self, queue: str) -> list[str]:
@@ -184,6 +188,30 @@ class Scheduler(EvictionCalls):
         return sorted(self._catalog.cohorts)
 
     @exclusive
+    def snapshot(self) -> bytes:
+        """The whole state. `Scheduler.restore` makes of it a scheduler that decides the same from then on."""
+        return snapshots.encode(snapshots.capture(self._catalog))
+
+    @staticmethod
+    def restore(data: bytes | bytearray | memoryview) -> "Scheduler":
+        """Open a snapshot. One that is truncated, corrupt or from a newer release raises InvalidInputError."""
+        return _scheduler_with(snapshots.decode(data))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a snapshot to a file, atomically."""
+        snapshots.write_atomically(Path(path), self.snapshot())
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Scheduler":
+        """Open a file that `save` wrote."""
+        return checked(str(path), Scheduler.restore, Path(path).read_bytes())
+
+    @exclusive
+    def fork(self) -> "Scheduler":
+        """An independent copy, for asking "what if". It shares the immutable model objects. O(objects)."""
+        return _scheduler_with(snapshots.capture(self._catalog))
+
+    @exclusive
     def check_invariants(self) -> None:
         """Recompute all derived state and raise AssertionError where it differs. Slow; for tests."""
         queues = list(self._catalog.named_queues.values())
@@ -195,13 +223,19 @@ class Scheduler(EvictionCalls):
         return _named("ClusterQueue", self._catalog.queues, name)
 
 
+def _scheduler_with(state: snapshots.State) -> Scheduler:
+    scheduler = Scheduler(state.config)
+    snapshots.fill(scheduler._catalog, state)
+    return scheduler
+
+
 def _kind(kind: type | str) -> type:
     name = kind.__name__ if isinstance(kind, type) else kind
-    return _KIND_NAMED[argument("kind", partial(one_of, list(_KIND_NAMED)), name)]
+    return _KIND_NAMED[checked("kind", partial(one_of, list(_KIND_NAMED)), name)]
 
 
 def _named(kind: str, known: Mapping[str, T], name: str) -> T:
-    if argument("name", text, name) not in known:
+    if checked("name", text, name) not in known:
         raise UnknownKeyError(f"there is no {kind} {name!r}{did_you_mean(name, known)}")
     return known[name]
 

@@ -5,10 +5,8 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from shunter._kernels.core import Core
-from shunter.errors import InvalidInputError
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-T = TypeVar("T")
 
 
 def exclusive(method: Method) -> Method:
@@ -19,10 +17,3 @@ def exclusive(method: Method) -> Method:
         return self._exclusively(method, arguments, keywords)
 
     return cast(Method, guarded)
-
-
-def argument(name: str, rule: Callable[[Any], T], value: object) -> T:
-    try:
-        return rule(value)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{name}: {error}") from None

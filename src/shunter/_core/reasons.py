@@ -90,17 +90,13 @@ def _obstacle(slot: Slot, kind: Any, part: int, flavor: str | None, resource: st
     if kind == "flavor-fixed":
         return obstacle(message=f"the workload that it replaces doesn't have {resource} from flavor {flavor}")
     if resource is None:
-        return obstacle(
-            message=f"pod set {pod_set}: {detail}"
-            if flavor is None or flavor in detail
-            else f"flavor {flavor}: {detail}"
-        )
+        where = f"pod set {pod_set}" if flavor is None else f"pod set {pod_set} on flavor {flavor}"
+        return obstacle(message=f"{where}: {detail}" if kind == "topology-mismatch" else detail)
     requested, available, limit = (from_base(resource, min(amount, MAX_AMOUNT)) for amount in detail)
     where = "" if flavor == ANY_FLAVOR else f" in flavor {flavor}"
-    bound = (
-        f"the queue can get at most {format_quantity(resource, limit)}"
+    message = f"it needs {format_quantity(resource, requested)} {resource}{where}, " + (
+        f"but the queue can get at most {format_quantity(resource, limit)}"
         if kind == "exceeds-limit"
-        else f"{format_quantity(resource, available)} available"
+        else f"with {format_quantity(resource, available)} available"
     )
-    message = f"it needs {format_quantity(resource, requested)} {resource}{where}, {'but' if kind == 'exceeds-limit' else 'with'} {bound}"
     return obstacle(requested=requested, available=available, limit=limit, message=message)

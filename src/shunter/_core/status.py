@@ -37,9 +37,12 @@ def _quota_fields(node: QuotaNode) -> dict[str, Any]:
         nominal, borrowing_limit, lending_limit = node.limits.get((flavor, resource), (0, None, None))
         resources.append(
             ResourceStatus(
-                flavor,
-                resource,
-                *(_limit(resource, limit) for limit in (nominal, borrowing_limit, lending_limit, quota)),
+                flavor=flavor,
+                resource=resource,
+                nominal=_limit(resource, nominal),
+                borrowing_limit=_limit(resource, borrowing_limit),
+                lending_limit=_limit(resource, lending_limit),
+                subtree_quota=_limit(resource, quota),
                 usage=from_base(resource, min(usage[flavor, resource], MAX_AMOUNT)),
                 borrowed=from_base(resource, min(max(counted - quota, 0), MAX_AMOUNT) if node.parent else 0),
             )

@@ -1,0 +1,27 @@
+from collections.abc import Mapping
+
+from shunter._kernels.admissions import Admission
+from shunter._kernels.queues import Queue
+from shunter._kernels.shapes import Shape
+from shunter.model.workloads import Workload
+from shunter.results import State
+
+class Route:
+    namespace: str | None
+    name: str
+    queue: Queue | None
+    barred: bool
+
+class Slot:
+    key: str
+    workload: Workload
+    shape: Shape
+    route: Route
+    admission: Admission | None
+    state: State
+    growing: bool
+    reclaimed: Mapping[str, int] | None
+    not_before: float | None
+
+class SlotTable:
+    by_key: dict[str, Slot]

@@ -1,0 +1,162 @@
+"""A scheduler's whole state as bytes. docs/snapshots.md describes the format."""
+
+import hashlib
+import os
+import struct
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from shunter._core.adoption import build_admission
+from shunter._core.catalog import KINDS, Catalog
+from shunter._kernels.restoring import Restorer
+from shunter._kernels.saved import Count, Saved, SavedLedger
+from shunter._kernels.saving import save
+from shunter.errors import InvalidInputError, ShunterError
+from shunter.model import codec
+from shunter.model.config import Config
+from shunter.model.workloads import PodSet, Workload, WorkloadStatus
+
+MAGIC = b"shunter\n"
+VERSION = 1
+_HEADER = struct.Struct(">8sIQ32s")  # magic, version, length of the body, its SHA-256
+
+
+class State(msgspec.Struct):
+    """A scheduler's state as objects, which a fork shares with its original."""
+
+    config: Config
+    objects: list[Any]
+    ledger: SavedLedger
+    workloads: list[Workload]
+    pod_sets: list[tuple[PodSet, ...]]
+
+
+class _SavedWorkload(Saved):
+    """The fields of Workload, in its order."""
+
+    key: str
+    queue: str
+    pod_sets: Count  # index into the table
+    priority: int | None = None
+    created: float | None = None
+    namespace: str | None = None
+    priority_class: str | None = None
+    uid: str | None = None
+    active: bool = True
+    gate: str | None = None
+    max_runtime: float | None = None
+    elastic: bool = False
+    replaces: str | None = None
+    status: dict[str, Any] | None = None
+
+
+class _Body(Saved):
+    config: dict[str, Any]
+    objects: list[tuple[str, dict[str, Any]]]
+    pod_sets: list[list[dict[str, Any]]]
+    workloads: list[_SavedWorkload]
+    ledger: SavedLedger
+
+
+def capture(catalog: Catalog) -> State:
+    queues = [
+        queue for name, queue in sorted(catalog.named_queues.items()) if name in catalog.queues or queue.n_holding
+    ]
+    ledger, workloads, pod_sets = save(
+        catalog.ledger, queues, [cohort for _, cohort in sorted(catalog.cohorts.items())]
+    )
+    objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
+    return State(catalog.config, objects, ledger, workloads, list(pod_sets))
+
+
+def fill(catalog: Catalog, state: State) -> None:
+    """Give a new catalog the state."""
+    try:
+        for thing in state.objects:
+            catalog.apply(thing)
+        restorer = Restorer(catalog.ledger, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
+        restorer.restore(state.ledger, state.workloads, catalog.cohorts)
+    except (ShunterError, ValueError, LookupError, OverflowError) as error:
+        raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
+
+
+def encode(state: State) -> bytes:
+    table = {pod_sets: index for index, pod_sets in enumerate(state.pod_sets)}
+    workloads = []
+    for workload in state.workloads:
+        key, queue, pod_sets, *rest, status = astuple(workload)
+        fields: tuple[Any, ...] = (
+            key,
+            queue,
+            table.setdefault(pod_sets, len(table)),
+            *rest,
+            status and codec.encode(status),
+        )
+        workloads.append(_SavedWorkload(*fields))
+    objects = [(type(thing).__name__, codec.encode(thing)) for thing in state.objects]
+    pod_set_table = [codec.encode(pod_sets) for pod_sets in table]
+    body = msgspec.msgpack.encode(_Body(codec.encode(state.config), objects, pod_set_table, workloads, state.ledger))
+    return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
+
+
+def decode(data: bytes | bytearray | memoryview) -> State:
+    kinds = {kind.__name__: kind for kind in KINDS}
+    packed = _checked_body(data)
+    try:
+        body = msgspec.msgpack.decode(packed, type=_Body)
+        pod_sets = [tuple(codec.decode(PodSet, pod_set) for pod_set in each) for each in body.pod_sets]
+        workloads = []
+        for saved in body.workloads:
+            key, queue, index, *rest, status = astuple(saved)
+            status = None if status is None else codec.decode(WorkloadStatus, status)
+            fields: tuple[Any, ...] = (key, queue, pod_sets[index], *rest, status)
+            workloads.append(Workload(*fields))
+        objects: list[Any] = [codec.decode(kinds[kind], encoded) for kind, encoded in body.objects]
+        return State(codec.decode(Config, body.config), objects, body.ledger, workloads, pod_sets)
+    except (ValueError, LookupError, RecursionError, msgspec.DecodeError) as error:
+        raise InvalidInputError(f"the snapshot is malformed, or from a newer release: {error}") from error
+
+
+def _checked_body(data: bytes | bytearray | memoryview) -> memoryview:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise InvalidInputError(f"a snapshot is bytes, not {type(data).__name__}; Scheduler.load takes a path")
+    view = memoryview(bytes(data))
+    if not MAGIC.startswith(view[: len(MAGIC)]):
+        raise InvalidInputError(f"this is not a shunter snapshot: it starts with {bytes(view[:16])!r}")
+    if len(view) < _HEADER.size:
+        raise InvalidInputError(f"the snapshot is truncated: its {len(view)} bytes are less than a header")
+    _, version, length, digest = _HEADER.unpack_from(view)
+    body = view[_HEADER.size :]
+    if version > VERSION:
+        raise InvalidInputError(
+            f"the snapshot has the newer format version {version}; this shunter reads up to {VERSION}"
+        )
+    if len(body) < length:
+        raise InvalidInputError(f"the snapshot is truncated: its body has {len(body)} of {length} bytes")
+    if version < 1 or len(body) > length or hashlib.sha256(body).digest() != digest:
+        raise InvalidInputError("the snapshot is corrupt: its header doesn't match its contents")
+    return body
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Whenever the process dies, the path has either the old contents or the new."""
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        draft = Path(folder, path.name)
+        with draft.open("wb") as file:
+            if path.exists():
+                os.fchmod(file.fileno(), path.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)

@@ -12,6 +12,9 @@ from shunter.model.wording import did_you_mean, show
 
 T = TypeVar("T")
 
+_MAPPINGS, _LISTS = (dict, Mapping), (list, tuple)  # Testing for dict first is much the faster.
+_MAX_SUGGESTIONS = 20  # for one document: each takes a search
+
 
 class Fields:
     """One mapping of a document. As in Kubernetes, a null is the same as a missing field."""
@@ -19,7 +22,7 @@ class Fields:
     __slots__ = ("notes", "path", "raw")
 
     def __init__(self, raw: object, path: str = "", notes: list[str] | None = None) -> None:
-        if not isinstance(raw, dict | Mapping):
+        if not isinstance(raw, _MAPPINGS):
             raise InvalidInputError(f"{path}{': ' if path else ''}expected a mapping, got {show(raw)}")
         self.raw: Mapping[str, Any] = raw
         self.path = path
@@ -55,14 +58,15 @@ class Fields:
     def child(self, name: str, known: Collection[str] | None = None) -> "Fields":
         """The mapping under `name`, empty if there is none. With `known`, its other fields get a warning."""
         value = self.raw.get(name)
-        return Fields(EMPTY if value is None else value, self.at(name), self.notes).expect(known)
+        child = Fields(EMPTY if value is None else value, self.at(name), self.notes)
+        return child if known is None else child.expect(known)
 
     def children(self, name: str, known: Collection[str] | None = None) -> list["Fields"]:
         """The mappings in the list under `name`."""
         items = self.raw.get(name)
         if items is None:
             return []
-        if not isinstance(items, list | tuple):
+        if not isinstance(items, _LISTS):
             raise self.invalid(name, f"expected a list, got {show(items)}")
         path = self.at(name)
         return [Fields(item, f"{path}[{index}]", self.notes).expect(known) for index, item in enumerate(items)]
@@ -71,7 +75,8 @@ class Fields:
         if known is not None:
             for key in self.raw:
                 if key not in known:
-                    self.notes.append(f"unknown field {show(self.at(str(key)))} is ignored{did_you_mean(key, known)}")
+                    near = did_you_mean(key, known) if len(self.notes) < _MAX_SUGGESTIONS else ""
+                    self.notes.append(f"unknown field {show(self.at(str(key)))} is ignored{near}")
         return self
 
     def unsupported(self, name: str, consequence: str) -> None:

@@ -15,7 +15,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from msgspec import Struct
-from msgspec.structs import fields, force_setattr
+from msgspec.structs import astuple, fields, force_setattr
 
 from shunter.errors import InvalidInputError
 from shunter.model.frozen import EMPTY, FrozenMap
@@ -39,6 +39,8 @@ def text(value: object) -> str:
 
 
 def name(value: object) -> str:
+    if type(value) is str and value and value.isascii():
+        return value
     if result := text(value):
         return result
     raise InvalidInputError("must not be empty")
@@ -62,7 +64,7 @@ def integer(value: object, least: int = -MAX_INT32 - 1) -> int:
 
 def seconds(value: object) -> float:
     """A finite number of seconds; a datetime counts from the epoch."""
-    if isinstance(value, float | int | datetime | Decimal | Real) and not isinstance(value, bool):
+    if isinstance(value, (float, int, datetime, Decimal, Real)) and not isinstance(value, bool):
         try:
             result = value.timestamp() if isinstance(value, datetime) else float(value)
             if isfinite(result):
@@ -85,14 +87,16 @@ def one_of(choices: Sequence[str], value: object) -> str:
     )
 
 
-def tuple_of(rule: Rule, value: object) -> tuple[Any, ...]:
-    if isinstance(value, str | bytes | Mapping | set | frozenset) or not isinstance(value, Iterable):
+def tuple_of(rule: Rule, value: Any) -> tuple[Any, ...]:
+    if type(value) not in (tuple, list) and (
+        isinstance(value, (str, bytes, Mapping, set, frozenset)) or not isinstance(value, Iterable)
+    ):
         raise InvalidInputError(f"expected a list, got {show(value)}")
     return tuple(map(rule, value))
 
 
 def map_of(key_rule: Rule, value_rule: Rule, value: object) -> FrozenMap[Any, Any]:
-    if not isinstance(value, dict | Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise InvalidInputError(f"expected a mapping, got {show(value)}")
     result = {}
     for key, item in value.items():
@@ -162,11 +166,11 @@ class Model(Struct, frozen=True):
     """Immutable, hashable, equal by value, and valid if it exists."""
 
     def __post_init__(self) -> None:
-        for field, default, rule in _rules(type(self)):
-            value = getattr(self, field)
+        for value, (field, default, rule) in zip(astuple(self), _rules(type(self)), strict=False):
             if value is not default:
                 try:
-                    force_setattr(self, field, rule(value))
+                    if (normal := rule(value)) is not value:
+                        force_setattr(self, field, normal)
                 except InvalidInputError as error:
                     raise self._invalid(f"{field}: {error}") from None
         self._check()

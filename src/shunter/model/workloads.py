@@ -134,7 +134,9 @@ def _one_pod(requests: FrozenMap[str, Amount]) -> tuple[PodSet]:
 def _pod_sets(value: object) -> tuple[PodSet, ...]:
     if type(value) is PodSet:
         return (value,)
-    if type(value) is not tuple and isinstance(value, dict | Mapping):
+    if type(value) is tuple and len(value) == 1 and type(value[0]) is PodSet:
+        return value
+    if isinstance(value, (dict, Mapping)):
         return _one_pod(pod_amounts(value))
     pod_sets = tuple_of(partial(instance_of, PodSet), value)
     if not 1 <= len(pod_sets) <= MAX_POD_SETS:

@@ -12,10 +12,13 @@ from shunter.model.validation import amounts, tuple_of
 from shunter.model.workloads import PodSet, PodSetAssignment, WorkloadStatus
 
 _NOTHING = WorkloadStatus()
+_HISTORY = frozenset(("admission", "reclaimablePods", "requeueState", "unhealthyNodes"))
 
 
 def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatus | None:
     fields, conditions = manifest.child("status"), manifest.true_conditions()
+    if not conditions and _HISTORY.isdisjoint(fields.raw):
+        return None
     evicted = conditions.get("Evicted")
     goes_to_back = evicted is not None and evicted.get("reason", word) in ("PodsReadyTimeout", "AdmissionCheck")
     admission = fields.child("admission")

@@ -118,7 +118,7 @@ class _Assembly:
         priorities = {item.name: item.value for item in self.cluster.objects if type(item) is WorkloadPriorityClass}
         for entry in self._by_kind["Workload"]:
             with entry:
-                if "status" in entry and "Finished" in entry.true_conditions():
+                if "Finished" in entry.conditions() and "Finished" in entry.true_conditions():
                     self.cluster.finished.add(entry.key)
                     continue
                 if self._by_kind["RuntimeClass"]:

@@ -7,13 +7,14 @@ from shunter.model.fields import Fields
 class Manifest(Fields):
     """The top of one Kubernetes object."""
 
-    __slots__ = ("group", "kind", "metadata", "version")
+    __slots__ = ("_conditions", "group", "kind", "metadata", "version")
 
     def __init__(self, raw: object) -> None:
         super().__init__(raw)
         self.kind = self.need("kind", word)
         self.group, _, self.version = (self.get("apiVersion", word) or "").rpartition("/")
         self.metadata = self.child("metadata")
+        self._conditions: dict[str, Fields] | None = None
 
     @property
     def name(self) -> str:
@@ -40,7 +41,11 @@ class Manifest(Fields):
 
     def conditions(self) -> dict[str, Fields]:
         """The status conditions by type."""
-        return {item.need("type", word): item for item in self.child("status").children("conditions")}
+        if self._conditions is None:
+            self._conditions = {item.need("type", word): item for item in self.child("status").children("conditions")}
+        return self._conditions
 
     def true_conditions(self) -> dict[str, Fields]:
-        return {kind: item for kind, item in self.conditions().items() if item.get("status", label) in ("True", "true")}
+        return {
+            kind: item for kind, item in self.conditions().items() if item.raw.get("status") in ("True", "true", True)
+        }

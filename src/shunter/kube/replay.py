@@ -1,17 +1,23 @@
 """Drive a scheduler from a log of events. docs/replay.md describes the format."""
 
+from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import shunter
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.kube.manifests import READERS, from_manifest
 from shunter.kube.outcomes import Json, decisions_json
-from shunter.kube.values import count, timestamp, word
+from shunter.kube.values import count, timestamp
+from shunter.model.codec import decode
+from shunter.model.config import Config
 from shunter.model.fields import Fields
-from shunter.model.validation import flag, one_of
+from shunter.model.validation import MAX_INT32, Model, flag, one_of, text
 from shunter.scheduler import Scheduler
+
+LOG_VERSION = 1
 
 
 class Replayer:
@@ -26,7 +32,7 @@ class Replayer:
         self._now = 0.0
 
     def feed(self, event: Mapping[str, Any]) -> Json | None:
-        """Apply one event. `cycle`, `failNode` and `pending` have a result."""
+        """Apply one event. `cycle`, `settle`, `failNode` and `pending` have a result."""
         try:
             fields = Fields(event)
             handler = _HANDLERS[fields.need("op", partial(one_of, tuple(_HANDLERS)))]
@@ -35,14 +41,28 @@ class Replayer:
         return handler(self, fields)
 
     def _configure(self, event: Fields) -> None:
-        self.scheduler = Scheduler(event.raw.get("config"))
+        version = event.get("version", count) or LOG_VERSION
+        if version > LOG_VERSION:
+            raise event.invalid("version", f"{version} is newer than this release, which reads up to {LOG_VERSION}")
+        if "snapshot" in event:
+            self.scheduler = Scheduler.restore(event.need("snapshot", _base64))
+        else:
+            self.scheduler = Scheduler(event.get("native", partial(decode, Config)) or event.raw.get("config"))
         self._now = 0.0
 
     def _apply(self, event: Fields) -> None:
-        self.scheduler.apply(from_manifest(event.need("object", lambda manifest: manifest)))
+        if "native" in event:
+            kind = _CLASSES[event.need("kind", partial(one_of, tuple(_CLASSES)))]
+            self.scheduler.apply(event.need("native", partial(decode, kind)))
+        else:
+            self.scheduler.apply(from_manifest(event.need("object", lambda manifest: manifest)))
+
+    def _update(self, event: Fields) -> None:
+        changes = {field: event.raw.get(field) for field in ("priority", "queue", "active")}
+        self.scheduler.update(_key(event), **changes)
 
     def _delete(self, event: Fields) -> None:
-        kind, name = event.need("kind", partial(one_of, tuple(READERS))), event.need("name", word)
+        kind, name = event.need("kind", partial(one_of, tuple(READERS))), event.need("name", text)
         with suppress(UnknownKeyError):  # As in a cluster, news of an end may come after the object has gone.
             if kind == "Workload":
                 self.scheduler.delete(name)
@@ -51,18 +71,30 @@ class Replayer:
 
     def _finish(self, event: Fields) -> None:
         with suppress(UnknownKeyError):
-            self.scheduler.finish(event.need("workload", word))
+            self.scheduler.finish(_key(event))
 
     def _release(self, event: Fields) -> None:
         with suppress(UnknownKeyError):
-            self.scheduler.release(event.need("workload", word))
+            self.scheduler.release(_key(event))
 
     def _reclaim(self, event: Fields) -> None:
-        self.scheduler.reclaim(event.need("workload", word), event.need("count", count), event.get("podSet", word))
+        self.scheduler.reclaim(_key(event), event.need("count", count), event.get("podSet", text))
+
+    def _resize(self, event: Fields) -> None:
+        self.scheduler.resize(_key(event), event.need("count", count), event.get("podSet", text))
+
+    def _evict(self, event: Fields) -> None:
+        self.scheduler.evict(_key(event), not_before=event.get("notBefore", timestamp))
+
+    def _eviction_failed(self, event: Fields) -> None:
+        self.scheduler.eviction_failed(_key(event))
+
+    def _admission_failed(self, event: Fields) -> None:
+        self.scheduler.admission_failed(_key(event))
 
     def _fail_node(self, event: Fields) -> Json:
         now = self._time(event)
-        result = decisions_json(self.scheduler.fail_node(event.need("node", word)))
+        result = decisions_json(self.scheduler.fail_node(event.need("node", text)))
         self._now = now
         return result
 
@@ -83,6 +115,12 @@ class Replayer:
             result["preempted"] = {}
         return result
 
+    def _settle(self, event: Fields) -> Json:
+        now = self._time(event)
+        result = decisions_json(self.scheduler.settle(now, event.get("maxCycles", count) or MAX_INT32))
+        self._now = now
+        return result
+
     def _pending(self, event: Fields) -> Json:
         return {"active": sorted(self.scheduler.keys("active")), "inadmissible": sorted(self.scheduler.keys("parked"))}
 
@@ -91,6 +129,18 @@ class Replayer:
         return self._now if at is None else at
 
 
+def _key(event: Fields) -> str:
+    return event.need("workload", text)
+
+
+def _base64(value: object) -> bytes:
+    try:
+        return b64decode(text(value), validate=True)
+    except ValueError:
+        raise InvalidInputError("is not Base64") from None
+
+
+_CLASSES: dict[str, type[Model]] = {kind: getattr(shunter, kind) for kind in READERS}
 _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "configure": Replayer._configure,
     "apply": Replayer._apply,
@@ -98,7 +148,13 @@ _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "finish": Replayer._finish,
     "release": Replayer._release,
     "reclaim": Replayer._reclaim,
+    "update": Replayer._update,
+    "resize": Replayer._resize,
+    "evict": Replayer._evict,
+    "evictionFailed": Replayer._eviction_failed,
+    "admissionFailed": Replayer._admission_failed,
     "failNode": Replayer._fail_node,
     "cycle": Replayer._cycle,
+    "settle": Replayer._settle,
     "pending": Replayer._pending,
 }

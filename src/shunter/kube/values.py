@@ -18,8 +18,10 @@ def is_template(text: str) -> bool:
 
 def word(value: object) -> str:
     """A string, or a whole number that someone left unquoted."""
+    if type(value) is str and value.isascii() and "{" not in value:
+        return value
     result = str(value) if type(value) is int and value.bit_length() < 256 else text(value)
-    if "{" in result and is_template(result):
+    if is_template(result):
         raise InvalidInputError(f"{show(result)}: {UNRENDERED}")
     return result
 

@@ -13,14 +13,15 @@ from shunter.model.workloads import PodSet, Workload
 _COMMON = ("podSets", "queueName", "priority", "active", "maximumExecutionTimeSeconds")
 _FIELDS = frozenset((*_COMMON, "priorityClassRef", "preemptionGates"))
 _OLD_FIELDS = frozenset((*_COMMON, "priorityClassName", "priorityClassSource"))
+_UNSUPPORTED = (f"{KUEUE}/priority-boost", f"{KUEUE}/workload-allowed-resource-flavors")
 
 
 def read_workload(manifest: Manifest) -> Workload:
     spec = manifest.child("spec", _OLD_FIELDS if manifest.old else _FIELDS)
     metadata, annotations = manifest.metadata, manifest.metadata.child("annotations")
     spec.unsupported("preemptionGates", "the workload may preempt as if its gates were open")
-    for annotation in ("priority-boost", "workload-allowed-resource-flavors"):
-        annotations.unsupported(f"{KUEUE}/{annotation}", "it is ignored, as with Kueue's default feature gates")
+    for annotation in _UNSUPPORTED if annotations.raw else ():
+        annotations.unsupported(annotation, "it is ignored, as with Kueue's default feature gates")
     pod_sets = _pod_sets(spec)
     return Workload(
         manifest.key,
@@ -61,7 +62,9 @@ def _gate(manifest: Manifest, annotations: Fields) -> str | None:
     if reserved is not None and reserved.get("reason", word) == "OnHold":
         return "OnHold"
     waiting = "WaitingForReplacementPods"
-    return waiting if waiting in manifest.true_conditions() and "admission" not in manifest.child("status") else None
+    if waiting in manifest.conditions() and "admission" not in manifest.child("status"):
+        return waiting if waiting in manifest.true_conditions() else None
+    return None
 
 
 def _pod_sets(spec: Fields) -> tuple[PodSet, ...]:

@@ -1,0 +1,149 @@
+"""A scheduler that writes down its calls, so that a bug report is one file."""
+
+import json
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from numbers import Integral
+from os import PathLike
+from typing import Any, Self, TextIO, TypeVar
+
+from shunter._core import snapshots
+from shunter.errors import InvalidInputError, ShunterError, ShunterWarning
+from shunter.kube.outcomes import decisions_json
+from shunter.kube.replay import LOG_VERSION
+from shunter.model.codec import encode
+from shunter.model.config import Config
+from shunter.model.validation import MAX_INT32, Model, seconds
+from shunter.model.wording import show
+from shunter.model.workloads import Workload
+from shunter.scheduler import Decisions, Scheduler
+
+T = TypeVar("T")
+
+
+class Recorder(Scheduler):
+    """A Scheduler that logs each call that changes it, with its decisions, as events for `shunter replay`.
+
+    `log` is a path to append to, or an open text file. Each event is flushed, so the log survives a crash. With a
+    `snapshot` in place of a `config`, the recorder and its log start from that state.
+    """
+
+    def __init__(
+        self,
+        log: str | PathLike[str] | TextIO,
+        config: Config | Mapping[str, Any] | None = None,
+        *,
+        snapshot: bytes | None = None,
+    ) -> None:
+        start: dict[str, object]
+        if snapshot is None:
+            super().__init__(config)
+            start = {"native": self.config}
+        elif config is None:
+            state = snapshots.decode(snapshot)
+            super().__init__(state.config)
+            snapshots.fill(self._catalog, state)
+            start = {"snapshot": b64encode(snapshot).decode()}
+        else:
+            raise InvalidInputError("Recorder: a snapshot has its own config; give only one of them")
+        self._owns_log = isinstance(log, str | PathLike)
+        if not (self._owns_log or hasattr(log, "write")):
+            raise InvalidInputError(f"Recorder: log: expected a path or an open text file, got {show(log)}")
+        self._log: TextIO | None = open(log, "a", encoding="utf-8") if isinstance(log, str | PathLike) else log  # noqa: SIM115
+        self._write({"op": "configure", "version": LOG_VERSION, **start})
+
+    def close(self) -> None:
+        """Stop recording, and close the log if it was given as a path. Scheduling goes on."""
+        log, self._log = self._log, None
+        if log is not None and self._owns_log:
+            with suppress(OSError):  # All is flushed, unless a failed write has been reported.
+                log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def apply(self, thing: object) -> None:
+        self._record(partial(super().apply, thing), "apply", kind=type(thing).__name__, native=thing)
+
+    def submit(self, workload: Workload) -> None:
+        self._record(partial(super().submit, workload), "apply", kind="Workload", native=workload)
+
+    def remove(self, kind: type | str, name: str) -> None:
+        self._record(partial(super().remove, kind, name), "delete", kind=getattr(kind, "__name__", kind), name=name)
+
+    def update(
+        self, key: str, *, priority: int | None = None, queue: str | None = None, active: bool | None = None
+    ) -> None:
+        call = partial(super().update, key, priority=priority, queue=queue, active=active)
+        self._record(call, "update", workload=key, priority=priority, queue=queue, active=active)
+
+    def finish(self, key: str) -> None:
+        self._record(partial(super().finish, key), "finish", workload=key)
+
+    def delete(self, key: str) -> None:
+        self._record(partial(super().delete, key), "delete", kind="Workload", name=key)
+
+    def release(self, key: str) -> None:
+        self._record(partial(super().release, key), "release", workload=key)
+
+    def evict(self, key: str, *, not_before: float | None = None) -> None:
+        self._record(partial(super().evict, key, not_before=not_before), "evict", workload=key, notBefore=not_before)
+
+    def eviction_failed(self, key: str) -> None:
+        self._record(partial(super().eviction_failed, key), "evictionFailed", workload=key)
+
+    def admission_failed(self, key: str) -> None:
+        self._record(partial(super().admission_failed, key), "admissionFailed", workload=key)
+
+    def reclaim(self, key: str, count: int, pod_set: str | None = None) -> None:
+        self._record(
+            partial(super().reclaim, key, count, pod_set), "reclaim", workload=key, count=count, podSet=pod_set
+        )
+
+    def resize(self, key: str, count: int, pod_set: str | None = None) -> None:
+        self._record(partial(super().resize, key, count, pod_set), "resize", workload=key, count=count, podSet=pod_set)
+
+    def fail_node(self, name: str) -> Decisions:
+        return self._record(partial(super().fail_node, name), "failNode", node=name)
+
+    def cycle(self, now: float) -> Decisions:
+        return self._record(partial(super().cycle, now), "cycle", at=now)
+
+    def settle(self, now: float, max_cycles: int = MAX_INT32) -> Decisions:
+        most = None if max_cycles == MAX_INT32 else max_cycles
+        return self._record(partial(super().settle, now, max_cycles), "settle", at=now, maxCycles=most)
+
+    def _record(self, call: Callable[[], T], op: str, **fields: object) -> T:
+        event = {"op": op} | {name: value for name, value in fields.items() if value is not None}
+        try:
+            result = call()
+        except ShunterError:
+            raise  # It has changed nothing.
+        except Exception:
+            self._write(event)  # A bug, which the log should reproduce.
+            raise
+        if isinstance(result, Decisions):
+            event["expect"] = {name: member for name, member in decisions_json(result).items() if member}
+        self._write(event)
+        return result
+
+    def _write(self, event: dict[str, object]) -> None:
+        if self._log is None:
+            return
+        try:
+            self._log.write(json.dumps(event, default=_plain) + "\n")
+            self._log.flush()
+        except (OSError, ValueError) as error:
+            # The call has taken effect, and raising would lose its decisions.
+            self.close()
+            warnings.warn(f"recording has stopped: {error}", ShunterWarning, stacklevel=4)
+
+
+def _plain(value: object) -> object:
+    return encode(value) if isinstance(value, Model) else int(value) if isinstance(value, Integral) else seconds(value)

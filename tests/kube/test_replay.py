@@ -1,0 +1,149 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from manifest_builders import FLAVOR, queue, workload
+from typer.testing import CliRunner
+
+from shunter import (
+    ClusterQueue,
+    InvalidInputError,
+    Namespace,
+    Node,
+    PodSet,
+    Preemption,
+    Recorder,
+    Replayer,
+    ResourceFlavor,
+    Scheduler,
+    ShunterWarning,
+    Topology,
+    UnknownKeyError,
+    Workload,
+)
+from shunter.cli import app
+
+SETUP = [{"op": "apply", "object": item} for item in (FLAVOR, *queue(), workload("a", 3), workload("b", 3, second=1))]
+CYCLE = {"op": "cycle", "at": "2026-01-01T01:00:00Z"}
+
+
+def replay(path):
+    return CliRunner().invoke(app, ["replay", str(path)], catch_exceptions=False)
+
+
+def write(path, events):
+    path.write_text("".join(json.dumps(event) + "\r\n\r\n" for event in events), "utf-8-sig")
+    return path
+
+
+def test_events():
+    replayer = Replayer()
+    assert [replayer.feed(event) for event in SETUP] == [None] * 5
+    assert replayer.feed(CYCLE | {"failAdmissions": True})["admitted"] == {}
+    assert list(replayer.feed(CYCLE)["admitted"]) == ["default/a"]
+    replayer.feed({"op": "cycle"})
+    assert replayer.feed({"op": "pending"}) == {"active": [], "inadmissible": ["default/b"]}
+    for _ in range(2):
+        replayer.feed({"op": "finish", "workload": "default/a"})
+    assert list(replayer.feed({"op": "cycle"})["admitted"]) == ["default/b"]
+    assert replayer.scheduler.admission("default/b").at == 1767229200
+
+
+@pytest.mark.parametrize(
+    ("event", "message"),
+    [
+        ([], "event: expected a mapping"),
+        ({"op": "cycel"}, "did you mean 'cycle'"),
+        ({"op": "finish"}, "workload: is missing"),
+        ({"op": "cycle", "at": float("nan")}, "at: expected a finite"),
+        ({"op": "configure", "version": 2}, "newer than this release"),
+        ({"op": "configure", "snapshot": "?"}, "not Base64"),
+    ],
+)
+def test_bad_events(event, message):
+    with pytest.raises(InvalidInputError, match=message):
+        Replayer().feed(event)
+
+
+def test_the_command_prints_results_and_compares_them(tmp_path):
+    result = replay(write(tmp_path / "log", [*SETUP, CYCLE, {"op": "pending", "expect": {"active": ["default/b"]}}]))
+    assert result.exit_code == 0
+    assert list(json.loads(result.stdout.splitlines()[0])["admitted"]) == ["default/a"]
+    result = replay(write(tmp_path / "log", [{"events": [*SETUP, CYCLE | {"expect": {}}]}]))
+    assert (result.exit_code, "line 1, event 6: expected {}" in result.stderr) == (1, True)
+    result = replay(write(tmp_path / "log", [CYCLE, {"op": "apply"}]))
+    assert (result.exit_code, "log, line 3: object: is missing" in result.stderr) == (2, True)
+
+
+def use_every_call(scheduler):
+    scheduler.apply(Topology("hall", ["kubernetes.io/hostname"]))
+    scheduler.apply(ResourceFlavor("gpus", topology="hall"))
+    for name in "abc":
+        scheduler.apply(Node(name, {"cpu": "2500m", "pods": 9}, {"kubernetes.io/hostname": name}))
+    scheduler.apply(ClusterQueue("q", {"gpus": {"cpu": 5}}, preemption=Preemption(within_queue="LowerPriority")))
+    scheduler.apply(Namespace("idle"))
+    scheduler.remove(Namespace, "idle")
+    for key in ("low", "high", "gone"):
+        scheduler.submit(Workload(key, "q", PodSet({"cpu": 1.25}, 3)))
+    scheduler.delete("gone")
+    scheduler.cycle(np.float32(1))
+    scheduler.admission_failed("low")
+    scheduler.settle(2)
+    scheduler.update("high", priority=np.int64(5))
+    scheduler.settle(3, max_cycles=1)
+    scheduler.eviction_failed("low")
+    scheduler.settle(4)
+    scheduler.release("low")
+    scheduler.settle(5)
+    scheduler.resize("high", 4)
+    scheduler.settle(6)
+    scheduler.fail_node("a")
+    scheduler.settle(7)
+    scheduler.reclaim("high", 1)
+    scheduler.evict("high", not_before=20)
+    scheduler.release("high")
+    scheduler.settle(8)
+    scheduler.finish("low")
+    with pytest.raises(UnknownKeyError):
+        scheduler.release("low")
+    scheduler.settle(20)
+
+
+def test_a_recording_replays_to_the_same_state(tmp_path):
+    with Recorder(tmp_path / "log", {"fairSharing": {}}) as recorder:
+        use_every_call(recorder)
+    plain, replayer = Scheduler({"fairSharing": {}}), Replayer()
+    use_every_call(plain)
+    for line in (tmp_path / "log").read_text().splitlines():
+        replayer.feed(json.loads(line))
+    assert plain.keys("running") == ["high"]
+    assert replayer.scheduler.snapshot() == recorder.snapshot() == plain.snapshot()
+    assert replay(tmp_path / "log").exit_code == 0
+
+
+def test_a_recording_can_start_from_a_running_scheduler(tmp_path):
+    scheduler = Scheduler()
+    scheduler.apply(ClusterQueue("q", {"gpu": 1}))
+    scheduler.submit(Workload("a", "q", {"gpu": 1}))
+    with Recorder(tmp_path / "log", snapshot=scheduler.snapshot()) as recorder:
+        recorder.fork().finish("a")
+        recorder.cycle(0)
+    result = replay(tmp_path / "log")
+    assert (result.exit_code, list(json.loads(result.stdout)["admitted"])) == (0, ["a"])
+
+
+def test_a_version_1_log_still_replays():
+    result = replay(Path(__file__).with_name("version_1.jsonl"))
+    assert (result.exit_code, len(result.stdout.splitlines())) == (0, 10)
+
+
+def test_a_failing_log_loses_no_decisions():
+    log = io.StringIO()
+    recorder = Recorder(log)
+    recorder.apply(ClusterQueue("q", {"gpu": 1}))
+    recorder.submit(Workload("a", "q", {"gpu": 1}))
+    log.close()
+    with pytest.warns(ShunterWarning, match="recording has stopped"):
+        assert [admission.key for admission in recorder.cycle(0).admitted] == ["a"]

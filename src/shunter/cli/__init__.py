@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shunter.cli import replay, simulate
+from shunter.cli import explain, plan, replay, simulate
 from shunter.cli.commands import Commands
 
 app = typer.Typer(
@@ -36,7 +36,7 @@ def _shunter(
     """Make Kueue's scheduling decisions offline, from manifests, dumps and job traces."""
 
 
-for _module in (replay, simulate):
+for _module in (plan, explain, replay, simulate):
     _module.register(app)
 
 

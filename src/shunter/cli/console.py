@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 from rich.console import Console
 
 
@@ -16,4 +17,5 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def print_json(data: object) -> None:
-    print(json.dumps(data, indent=2))
+    """Print plain data, Decimals included, as ASCII. Indenting afterwards lets `json` use its fast encoder."""
+    print(msgspec.json.format(json.dumps(data, default=float, allow_nan=False)))

@@ -65,7 +65,9 @@ cdef class Attempt:
     cdef Placer placer
     cdef const int32_t* tried  # (n_needs,), the progress to go on from, or NULL
     cdef int64_t generation    # of the queue, when the cycle began
+    cdef int32_t rounds        # Details.rounds, when the cycle began
     cdef bint pinned
+    cdef bint counts_fixed     # at those of its claim
     cdef Admission old         # what it would replace, or None
     cdef bint keeps_nodes      # the pods of `old` stay where they are
     cdef bint repairing        # it runs, and needs a replacement for a failed node

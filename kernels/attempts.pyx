@@ -42,8 +42,8 @@ cdef class Attempt:
         self.tried = NULL
         self.generation = queue.generation
         self.old = self.layout = None
-        self.pinned = self.repairing = self.reserved = False
-        self.n_asks = self.height = self.usage.size = self.victims.size = 0
+        self.pinned = self.counts_fixed = self.repairing = self.reserved = False
+        self.rounds = self.n_asks = self.height = self.usage.size = self.victims.size = 0
         self.mode = NO_FIT
         self.outcome = UNDECIDED
         return 0

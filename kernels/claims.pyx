@@ -7,7 +7,7 @@ from shunter._kernels.admissions cimport Admission
 from shunter._kernels.attempts cimport FIT, SKIPPED, Victims, lift, lower
 from shunter._kernels.quota cimport Charge, available, charge, count_running, least, positive
 from shunter._kernels.running cimport roster_add, roster_remove
-from shunter._kernels.workloads cimport details_of, is_active
+from shunter._kernels.workloads cimport details_of, is_active, set_rounds
 
 
 cdef int stake_claim(Ledger ledger, Slot slot, object admission) except -1:
@@ -16,6 +16,22 @@ cdef int stake_claim(Ledger ledger, Slot slot, object admission) except -1:
     slot.details.claim = admission
     ledger.claimants[slot.key] = slot
     return 0
+
+
+cdef bint nominate_as_claimed(Nominator nominator, Attempt attempt, Admission claim) except -1:
+    """The improvement start-as-claimed: on other terms, it might not have been entitled to evict."""
+    cdef int32_t i
+    for i in range(attempt.shape.n_needs):
+        attempt.picks[i].account = NULL
+    for i in range(claim.holding.n_charges):
+        attempt.picks[claim.holding.charges[i].need].account = claim.holding.charges[i].account
+    for i in range(attempt.shape.n_parts):
+        attempt.counts[i] = claim.counts[i]
+    attempt.pin()
+    attempt.counts_fixed = True
+    nominator.nominate(attempt)
+    attempt.pinned = attempt.counts_fixed = attempt.mode == FIT or attempt.victims.size > 0
+    return attempt.pinned
 
 
 def by_rank(Slot slot):
@@ -59,26 +75,13 @@ cdef class Claims:
         return 0
 
     cdef int nominate(self, Nominator nominator, Attempt attempt) except -1:
-        """Nominate a head with its own claim set aside. It evicts on no other flavor while the claimed ones will do."""
+        """Nominate a head with its own claim set aside."""
         cdef Admission claim = self.posted.get(attempt.slot.index)
         if claim is None:
             return nominator.nominate(attempt)
-        cdef Charge* charges = claim.holding.charges
-        cdef int32_t i
-        cdef bint strays = False
         lift(&claim.holding, self.ledger.placer)
         try:
-            nominator.nominate(attempt)
-            for i in range(claim.holding.n_charges):
-                strays |= attempt.picks[charges[i].need].account != charges[i].account
-            if attempt.mode == FIT or not strays:
-                return 0
-            attempt.pin()
-            for i in range(claim.holding.n_charges):
-                attempt.picks[charges[i].need].pinned = charges[i].account
-            nominator.nominate(attempt)
-            attempt.pinned = False
-            if attempt.mode != FIT and not attempt.victims.size:
+            if not (nominator.rules.start_as_claimed and nominate_as_claimed(nominator, attempt, claim)):
                 nominator.nominate(attempt)
         finally:
             lower(&claim.holding, self.ledger.placer)
@@ -102,6 +105,8 @@ cdef class Claims:
                 else:
                     victims.items[kept] = victims.items[i]
                     kept += 1
+            if kept < victims.size and attempt.outcome != SKIPPED:
+                set_rounds(slot, self.ledger.calm, attempt.rounds + 1)
             if victims.size and not kept:
                 attempt.mode = FIT
             victims.size = kept

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 
 from shunter._kernels.attempts cimport IN_QUEUE, RECLAIM_WHILE_BORROWING, RECLAMATION, Cause
 from shunter._kernels.buffers cimport reserve
-from shunter._kernels.queues cimport NOBODY, Policy
+from shunter._kernels.queues cimport NOBODY
 from shunter._kernels.quota cimport Account, Amount, Node, positive, unused_guarantee
 from shunter._kernels.running cimport Holding, evicts_before
 from shunter._kernels.victims cimport Filter, VictimSearch, borrows_contested, first_candidate, next_candidate
@@ -40,13 +40,11 @@ cdef class ClassicalSearch(VictimSearch):
     cdef int32_t n_sources
     cdef int32_t capacity
     cdef int32_t in_tier[3]
-    cdef Policy policy
 
     def __dealloc__(self):
         PyMem_Free(self.sources)
 
     cdef bint search(self) except -1:
-        self.policy = self.attempt.queue.policy
         self.find_sources()
         if not self.n_sources:
             return False

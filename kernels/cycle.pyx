@@ -21,7 +21,7 @@ from shunter._kernels.queues cimport ANYBODY, BACKFILL
 from shunter._kernels.quota cimport Account, Charge, add_charge, all_available, least, positive
 from shunter._kernels.repairs cimport commit_repair, decide_repair, nominate_repair, undo_repair
 from shunter._kernels.shapes cimport total_of
-from shunter._kernels.workloads cimport NOWHERE
+from shunter._kernels.workloads cimport NOWHERE, rounds_of
 
 from shunter._kernels.claims import by_rank
 from shunter._kernels.classical_victims import ClassicalSearch
@@ -144,6 +144,7 @@ cdef class Cycle:
             self.attempts.append(Attempt.__new__(Attempt))
         cdef Attempt attempt = <Attempt>self.attempts[self.n_attempts]
         attempt.begin(slot, queue, self.ledger.placer)
+        attempt.rounds = rounds_of(slot, self.ledger.calm)
         self.n_attempts += 1
         return attempt
 

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 
 from shunter._kernels.attempts cimport FAIR_SHARING, IN_QUEUE, RECLAMATION, Cause, Victim
 from shunter._kernels.buffers cimport reserve
-from shunter._kernels.queues cimport NOBODY, Policy
+from shunter._kernels.queues cimport NOBODY
 from shunter._kernels.quota cimport Node, Share, charge_all
 from shunter._kernels.running cimport Holding, evicts_before
 from shunter._kernels.shares cimport compare_shares, share_of
@@ -47,7 +47,7 @@ cdef class FairSearch(VictimSearch):
             self.reclaiming = self.rules.reclaim_within_nominal and not borrows_contested(&self.contested, self.home)
             self.n_branches = 0
             self.hopeful = False
-            self.add_path(self.home.root, &self.attempt.queue.policy)
+            self.add_path(self.home.root)
             while self.hopeful and self.run():
                 self.fill_back(True)
                 if not (self.rules.stable_fair_preemption and self.bar_unfair_victims()):
@@ -70,23 +70,23 @@ cdef class FairSearch(VictimSearch):
         if self.n_branches == index + 1:
             self.n_branches = index
 
-    cdef int add_path(self, Node* node, Policy* policy) except -1:
+    cdef int add_path(self, Node* node) except -1:
         """Add the subtree of a node that the head's queue is in."""
         cdef Holding* first
         if node == self.home:
-            self.own_filter = self.filter_for(policy.within_queue)
-            first = NULL if policy.within_queue == NOBODY else first_candidate(self, node, self.own_filter)
+            self.own_filter = self.filter_for(self.policy.within_queue)
+            first = NULL if self.policy.within_queue == NOBODY else first_candidate(self, node, self.own_filter)
             if first != NULL:
                 self.open_branch(node, NULL, NULL, first)
                 self.hopeful = True
             return 0
         cdef int32_t index = self.open_branch(node, NULL, NULL, NULL)
-        cdef Node* member = NULL if policy.within_cohort == NOBODY else node.first_busy
+        cdef Node* member = NULL if self.policy.within_cohort == NOBODY else node.first_busy
         cdef Node* ours = self.home
         while ours.parent != node:
             ours = ours.parent
-        self.cohort_filter = self.filter_for(policy.within_cohort)
-        self.add_path(ours, policy)
+        self.cohort_filter = self.filter_for(self.policy.within_cohort)
+        self.add_path(ours)
         while member != NULL:
             if member != ours:
                 self.add_rival(member, ours, member)

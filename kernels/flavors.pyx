@@ -88,10 +88,11 @@ cdef class Nominator:
         """Fill in the attempt. Its layout is left out where it needs victims and finds none."""
         cdef int32_t i
         self.searched = NULL
-        for i in range(attempt.shape.n_parts):
+        for i in range(0 if attempt.counts_fixed else attempt.shape.n_parts):
             attempt.counts[i] = attempt.shape.parts[i].count
-        if not self.try_counts(attempt) and attempt.shape.reducible and self.rules.partial_admission:
-            self.try_fewer_pods(attempt)
+        if not self.try_counts(attempt) and attempt.shape.reducible:
+            if self.rules.partial_admission and not attempt.counts_fixed:
+                self.try_fewer_pods(attempt)
         if not (attempt.victims.size and attempt.n_asks):
             return 0
         for i in range(attempt.victims.size):
@@ -115,7 +116,7 @@ cdef class Nominator:
         cdef int32_t i
         cdef list notes = self.notes
         probe.begin(attempt.slot, attempt.queue, attempt.placer)
-        probe.tried, probe.pinned = attempt.tried, attempt.pinned
+        probe.tried, probe.pinned, probe.rounds = attempt.tried, attempt.pinned, attempt.rounds
         probe.old, probe.keeps_nodes = attempt.old, attempt.keeps_nodes
         for i in range(attempt.shape.n_needs if attempt.pinned else 0):
             probe.picks[i].pinned = attempt.picks[i].pinned
@@ -431,8 +432,8 @@ cdef class Nominator:
             count = attempt.counts[need.part]
             if attempt.old is not None and need.part < attempt.old.shape.n_parts:
                 count -= attempt.old.counts[need.part]
-            # Kueue leaves the `pods` resource out of what the victims have to free.
-            if need.origin == REQUESTED and need.per_pod and count > 0:
+            # Kueue leaves the `pods` resource out of what the victims have to free, and so may evict in vain.
+            if (need.origin != POD_COUNT or self.rules.count_pods) and need.per_pod and count > 0:
                 add_charge(&search.wanted, attempt.picks[i].account, total_of(need, count))
         if not (
             search.wanted.size == search.contested.size == 1

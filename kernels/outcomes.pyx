@@ -9,7 +9,7 @@ from shunter._kernels.claims cimport stake_claim
 from shunter._kernels.ledger cimport tally
 from shunter._kernels.pending cimport PARKED
 from shunter._kernels.queues cimport BEST_EFFORT, STRICT, Queue
-from shunter._kernels.workloads cimport NOWHERE, Preemption, Progress, Slot, details_of
+from shunter._kernels.workloads cimport MAX_ROUNDS, NOWHERE, Preemption, Progress, Slot, details_of, set_rounds
 
 from shunter._kernels.attempts import PREEMPTION_REASONS
 
@@ -127,6 +127,11 @@ cdef int commit_waiting(Ledger ledger, Rules* rules, Attempt attempt, Decisions 
         ledger.epoch += 1
     if slot.details is not None:
         slot.details.progress = None
-    if rules.hold_for_preemptor:
+    # Two claims can block each other, so even without evictions new ones have to come to an end.
+    cdef bint has_claim = slot.details is not None and slot.details.claim is not None
+    cdef bint claims = rules.hold_for_preemptor and (has_claim or attempt.rounds < MAX_ROUNDS)
+    if (preemption is not None and rules.limit_rematches) or (claims and not has_claim):
+        set_rounds(slot, ledger.calm, attempt.rounds + 1)
+    if claims:
         stake_claim(ledger, slot, attempt.admission())
     return 0

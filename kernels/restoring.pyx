@@ -12,7 +12,7 @@ from shunter._kernels.pending cimport ACTIVE, PARKED
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport QuotaNode
 from shunter._kernels.workloads cimport (
-    IN_CLASS, NOWHERE, Details, Moment, Peers, Preemption, Progress, Slot, details_of,
+    IN_CLASS, NOWHERE, Details, Moment, Peers, Preemption, Progress, Slot, details_of, set_rounds,
 )
 
 from shunter.model.frozen import FrozenMap
@@ -78,7 +78,7 @@ cdef class Restorer:
                 node.wakes = wakes
         for slot, each in zip(self.slots, record.slots):
             if each.details is not None:
-                slot.details.calm = ledger.calm
+                set_rounds(slot, ledger.calm, each.details.rounds)
 
     cdef tuple pod_sets_at(self, Py_ssize_t index):
         require(0 <= index < len(self.pod_sets), "pod sets are missing")
@@ -147,7 +147,6 @@ cdef class Restorer:
         details.repaired_hosts = record.repaired_hosts
         details.eviction_reason = record.eviction_reason
         details.had_claim, details.unannounced = record.had_claim, record.unannounced
-        details.evictions, details.preemptions = record.evictions, record.preemptions
         if record.preemption is not None:
             require(record.preemption < len(self.preemptions), "a preemption is missing")
             details.preemption = self.preemptions[record.preemption]

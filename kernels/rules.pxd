@@ -15,3 +15,6 @@ cdef struct Rules:
     bint hold_for_preemptor
     bint placeable_flavor
     bint fair_refill
+    bint start_as_claimed
+    bint count_pods
+    bint limit_rematches

@@ -58,8 +58,7 @@ class SavedDetails(Saved):
     old_slice: Count | None = None  # index into the workloads
     repaired_hosts: tuple[str, ...] | None = None
     unannounced: bool = False
-    evictions: Count = 0
-    preemptions: Count = 0
+    rounds: Count = 0
 
 
 class SavedSlot(Saved):

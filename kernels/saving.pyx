@@ -9,7 +9,7 @@ from shunter._kernels.ledger cimport Ledger
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport Charge, QuotaNode, least
 from shunter._kernels.shapes cimport Need
-from shunter._kernels.workloads cimport NOWHERE, Details, Peers, Preemption, Slot, is_active
+from shunter._kernels.workloads cimport NOWHERE, Details, Peers, Preemption, Slot, is_active, rounds_of
 
 from shunter._kernels import saved
 from shunter._kernels.ledger import submission_order
@@ -94,7 +94,6 @@ cdef class Saver:
     cdef object details(self, Slot slot, Details details):
         cdef const int32_t* tried
         cdef Need* needs = slot.shape.needs
-        cdef bint calm = details.calm == self.ledger.calm
         progress = None
         if details.progress is not None:
             tried = <const int32_t*>PyBytes_AS_STRING(details.progress.tried)
@@ -118,8 +117,7 @@ cdef class Saver:
             None if details.old_slice is None else self.positions[details.old_slice],
             details.repaired_hosts,
             details.unannounced,
-            details.evictions if calm else 0,
-            details.preemptions if calm else 0,
+            rounds_of(slot, self.ledger.calm),
         )
 
     cdef object admission(self, Admission admission):

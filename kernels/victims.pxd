@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.attempts cimport Attempt, Cause, Victims
 from shunter._kernels.placer cimport Placer
-from shunter._kernels.queues cimport Queue, Reach
+from shunter._kernels.queues cimport Policy, Queue, Reach
 from shunter._kernels.quota cimport Account, Charges, Node
 from shunter._kernels.rules cimport Rules
 from shunter._kernels.running cimport Arrival, Holding, is_older, roster_first
@@ -28,12 +28,14 @@ cdef class VictimSearch:
     cdef Attempt attempt
     cdef Placer placer      # None where the nodes don't matter
     cdef Node* home
+    cdef Policy policy
     cdef int64_t priority
     cdef Arrival arrival
     cdef bint wanted_is_charged
 
     cdef bint find(self, Attempt attempt, bint with_nodes) except -1
     cdef bint search(self) except -1
+    cdef bint limit_rematch(self) except -1
     cdef Filter filter_for(self, Reach reach) noexcept
     cdef bint fits(self, bint may_borrow) except -1
     cdef bint take(self, Holding* holding, Node* queue, Cause cause, bint may_borrow) except -1

@@ -3,9 +3,10 @@
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX
 
-from shunter._kernels.attempts cimport Victim, add_victim, lift, lower
+from shunter._kernels.attempts cimport IN_QUEUE, RECLAMATION, Victim, add_victim, lift, lower
 from shunter._kernels.queues cimport ANYBODY, LOWER_OR_NEWER, NOBODY
 from shunter._kernels.quota cimport Charge, available
+from shunter._kernels.workloads cimport MAX_CONTESTABLE_ROUNDS, MAX_ROUNDS
 
 
 cdef class VictimSearch:
@@ -20,7 +21,8 @@ cdef class VictimSearch:
     cdef bint find(self, Attempt attempt, bint with_nodes) except -1:
         """Fill in `victims`, or say that there are none. Leaves all usage as it was."""
         self.victims.size = 0
-        if attempt.queue.policy.within_queue == NOBODY and attempt.queue.policy.within_cohort == NOBODY:
+        self.policy = attempt.queue.policy
+        if self.policy.within_queue == NOBODY and self.policy.within_cohort == NOBODY:
             return False
         self.attempt = attempt
         self.placer = attempt.placer if with_nodes and attempt.n_asks else None
@@ -31,6 +33,8 @@ cdef class VictimSearch:
         cdef int32_t n_victims
         try:
             found = self.search()
+            if found and self.rules.limit_rematches and attempt.rounds >= MAX_CONTESTABLE_ROUNDS:
+                found = self.limit_rematch()
         finally:
             n_victims = self.victims.size
             self.put_all_back()
@@ -40,6 +44,32 @@ cdef class VictimSearch:
     cdef bint search(self) except -1:
         """Leaves the workloads in `victims` lifted."""
         raise NotImplementedError
+
+    cdef bint limit_rematch(self) except -1:
+        """The improvement limit-rematches: whether a head that has evicted before, to no lasting effect, may again.
+
+        Shares and priorities can each favour another side, so it is left with its own queue and its nominal quota.
+        """
+        cdef Victim* victim
+        cdef Charge* wanted
+        cdef int32_t i
+        cdef bint borrows = False, any_new = False, contestable = False
+        for i in range(self.wanted.size):
+            wanted = &self.wanted.items[i]
+            borrows |= wanted.account.usage + wanted.amount > wanted.account.quota
+        for i in range(self.victims.size):
+            victim = &self.victims.items[i]
+            if victim.holding.is_claim or not victim.holding.stopping:
+                any_new = True
+                if victim.cause != IN_QUEUE and (self.rules.fair_sharing or victim.cause != RECLAMATION):
+                    contestable = borrows
+        if any_new and self.attempt.rounds >= MAX_ROUNDS:
+            return False
+        if not contestable:
+            return True
+        self.put_all_back()
+        self.policy.within_cohort = NOBODY
+        return self.search()
 
     cdef Filter filter_for(self, Reach reach) noexcept:
         if reach == ANYBODY:

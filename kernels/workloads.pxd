@@ -9,6 +9,12 @@ from shunter._kernels.running cimport Arrival
 from shunter._kernels.shapes cimport Shape
 
 
+cdef enum:
+    # For the improvement limit-rematches.
+    MAX_CONTESTABLE_ROUNDS = 2
+    MAX_ROUNDS = 16
+
+
 cdef enum Place:
     # Where a workload waits. One that runs is NOWHERE, unless it also waits to grow.
     NOWHERE
@@ -77,8 +83,7 @@ cdef class Details:
     cdef Slot old_slice         # whose admission that was, if not its own
     cdef tuple repaired_hosts   # likewise
     cdef bint unannounced       # came in running, so deleting it wakes nobody, as in Kueue
-    cdef int32_t evictions      # in the calm spell `calm`
-    cdef int32_t preemptions
+    cdef int32_t rounds         # how often it has evicted, claimed or revoked a claim while Ledger.calm was `calm`
     cdef int64_t calm
 
 
@@ -129,6 +134,16 @@ cdef inline Details details_of(Slot slot):
     if slot.details is None:
         slot.details = Details.__new__(Details)
     return slot.details
+
+
+cdef inline int32_t rounds_of(Slot slot, int64_t calm) noexcept:
+    return slot.details.rounds if slot.details is not None and slot.details.calm == calm else 0
+
+
+cdef inline int set_rounds(Slot slot, int64_t calm, int32_t rounds) except -1:
+    details_of(slot).rounds = min(rounds, MAX_ROUNDS)
+    slot.details.calm = calm
+    return 0
 
 
 cdef inline bint is_active(Slot slot) noexcept:

@@ -1,3 +1,12 @@
-"""Departures from Kueue's decisions that a configuration can ask for."""
+"""The departures from Kueue that a configuration can ask for; docs/improvements.md describes them."""
 
-IMPROVEMENTS = ("stable-fair-preemption", "hold-for-preemptor", "placeable-flavor", "fair-refill", "wake-on-delete")
+IMPROVEMENTS = (
+    "stable-fair-preemption",
+    "hold-for-preemptor",
+    "placeable-flavor",
+    "fair-refill",
+    "wake-on-delete",
+    "start-as-claimed",
+    "count-pods",
+    "limit-rematches",
+)

@@ -1,12 +1,14 @@
 """See claims.pxd."""
 
 cimport cython
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int32_t
 
 from shunter._kernels.admissions cimport Admission
-from shunter._kernels.attempts cimport FIT, SKIPPED, Victims, lift, lower
-from shunter._kernels.quota cimport Charge, available, charge, count_running, least, positive
-from shunter._kernels.running cimport roster_add, roster_remove
+from shunter._kernels.attempts cimport FIT, PREEMPT, RECLAMATION, SKIPPED, UNDECIDED, Victim, add_victim, lift, lower
+from shunter._kernels.queues cimport Queue
+from shunter._kernels.quota cimport Charge, Node, available, charge, count_running, least, positive
+from shunter._kernels.running cimport Holding, roster_add, roster_first, roster_remove
 from shunter._kernels.workloads cimport details_of, is_active, set_rounds
 
 
@@ -18,7 +20,7 @@ cdef int stake_claim(Ledger ledger, Slot slot, object admission) except -1:
     return 0
 
 
-cdef bint nominate_as_claimed(Nominator nominator, Attempt attempt, Admission claim) except -1:
+cdef void pin_to_claim(Attempt attempt, Admission claim) noexcept:
     """The improvement start-as-claimed: on other terms, it might not have been entitled to evict."""
     cdef int32_t i
     for i in range(attempt.shape.n_needs):
@@ -29,9 +31,27 @@ cdef bint nominate_as_claimed(Nominator nominator, Attempt attempt, Admission cl
         attempt.counts[i] = claim.counts[i]
     attempt.pin()
     attempt.counts_fixed = True
-    nominator.nominate(attempt)
-    attempt.pinned = attempt.counts_fixed = attempt.mode == FIT or attempt.victims.size > 0
-    return attempt.pinned
+
+
+cdef bint any_running(Victims* victims) noexcept:
+    cdef int32_t i
+    for i in range(victims.size):
+        if not victims.items[i].holding.stopping:
+            return True
+    return False
+
+
+cdef int list_stopping(Node* node, Victims* stopping) except -1:
+    cdef Node* member = node.first_busy
+    while member != NULL:
+        list_stopping(member, stopping)
+        member = member.next_busy
+    cdef Holding* holding = roster_first(&(<Queue>node.owner).roster) if node.is_queue else NULL
+    while holding != NULL and holding.stopping:
+        if not holding.is_claim:
+            add_victim(stopping, Victim(holding, node, RECLAMATION))
+        holding = holding.next
+    return 0
 
 
 def by_rank(Slot slot):
@@ -43,6 +63,9 @@ cdef class Claims:
     def __cinit__(self, Ledger ledger not None):
         self.ledger = ledger
         self.posted = {}
+
+    def __dealloc__(self):
+        PyMem_Free(self.stopping.items)
 
     cdef int drop_stale(self) except -1:
         """A claim lasts only while its workload is the head of an admitting queue."""
@@ -81,14 +104,41 @@ cdef class Claims:
             return nominator.nominate(attempt)
         lift(&claim.holding, self.ledger.placer)
         try:
-            if not (nominator.rules.start_as_claimed and nominate_as_claimed(nominator, attempt, claim)):
-                nominator.nominate(attempt)
+            if nominator.rules.start_as_claimed:
+                pin_to_claim(attempt, claim)
+                if self.nominate_patiently(nominator, attempt):
+                    return 0
+                attempt.pinned = attempt.counts_fixed = False
+            self.nominate_patiently(nominator, attempt)
         finally:
             lower(&claim.holding, self.ledger.placer)
         return 0
 
-    cdef int settle_disputes(self, list attempts) except -1:
-        """Revoke the claims that were nominated as victims, in the order of the heads' rank."""
+    cdef bint nominate_patiently(self, Nominator nominator, Attempt attempt) except -1:
+        """Nominate a claimant, which waits for whoever is stopping even if by now it could not evict them."""
+        cdef Victims* stopping = &self.stopping
+        cdef int32_t i
+        nominator.nominate(attempt)
+        if attempt.mode == FIT or (attempt.victims.size and not any_running(&attempt.victims)):
+            return True
+        stopping.size = 0
+        list_stopping(attempt.queue.node.root, stopping)
+        for i in range(stopping.size):
+            lift(stopping.items[i].holding, attempt.placer)
+        try:
+            nominator.nominate(attempt)
+        finally:
+            for i in range(stopping.size):
+                lower(stopping.items[i].holding, attempt.placer)
+        if attempt.mode != FIT and not attempt.victims.size:
+            return False
+        attempt.mode = PREEMPT
+        for i in range(stopping.size):
+            add_victim(&attempt.victims, stopping.items[i])
+        return True
+
+    cdef list settle_disputes(self, list attempts):
+        """Revoke the claims that were nominated as victims, by the heads' rank. Return the claimants left."""
         cdef Attempt attempt
         cdef Admission stand_in
         cdef Victims* victims
@@ -115,7 +165,8 @@ cdef class Claims:
             self.ledger.drop_claim(self.ledger.table.slots[index])
         for stand_in in self.posted.values():
             stand_in.holding.hidden = True
-        return 0
+        claimants = [by_slot[self.ledger.table.slots[index]] for index in self.posted]
+        return [attempt for attempt in claimants if attempt.outcome == UNDECIDED]
 
     cdef int withdraw(self, int slot) except -1:
         """Take back what stands for a claim in this cycle, if anything does."""

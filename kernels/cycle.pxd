@@ -36,6 +36,7 @@ cdef class Cycle:
     cdef int nominate_heads(self) except -1
     cdef int nominate(self, Attempt attempt) except -1
     cdef int decide_heads(self) except -1
+    cdef int take_turn(self, Attempt attempt) except -1
     cdef int decide(self, Attempt attempt) except -1
     cdef int renominate(self, Attempt attempt, bint overlapping) except -1
     cdef int refill(self, Attempt admitted) except -1

@@ -150,28 +150,13 @@ cdef class Cycle:
 
     cdef int nominate_heads(self) except -1:
         cdef Ledger ledger = self.ledger
-        cdef Attempt attempt
         cdef Slot slot
-        cdef int32_t i, n_repairs = len(ledger.repairs)
         if ledger.claimants:
             self.claims.post()
-        for slot in sorted(ledger.repairs.values(), key=by_rank) if n_repairs else ():
+        for slot in sorted(ledger.repairs.values(), key=by_rank) if ledger.repairs else ():
             nominate_repair(self.begin(slot, slot.admission.home))
         for queue in ledger.pending.listed:
             self.nominate(self.begin(ledger.pending.head(<Queue>queue), <Queue>queue))
-        if self.claims.posted:
-            self.claims.settle_disputes(self.attempts[n_repairs:self.n_attempts])
-        for i in range(self.n_attempts):
-            attempt = <Attempt>self.attempts[i]
-            if attempt.repairing:
-                decide_repair(attempt)
-                self.disturbed = True
-            elif attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.rules.fair_sharing:
-                attempt.outcome = BLOCKED  # It reserves nothing, so its turn doesn't matter.
-            if attempt.outcome == UNDECIDED:
-                self.order.add(i)
-            else:
-                self.decided.append(attempt)
         return 0
 
     cdef int nominate(self, Attempt attempt) except -1:
@@ -192,16 +177,38 @@ cdef class Cycle:
         return 0
 
     cdef int decide_heads(self) except -1:
-        cdef Attempt attempt = self.order.next()
+        """Repairs go first, then the preemptors that room was kept for, then the other heads in order."""
+        cdef Attempt attempt
+        cdef int32_t i, n_repairs = len(self.ledger.repairs), n_heads = self.n_attempts
+        claimants = self.claims.settle_disputes(self.attempts[n_repairs:n_heads]) if self.claims.posted else ()
+        for i in range(n_heads):
+            attempt = <Attempt>self.attempts[i]
+            if attempt.repairing:
+                decide_repair(attempt)
+                self.disturbed = True
+            if attempt.outcome != UNDECIDED:
+                self.decided.append(attempt)
+        for attempt in claimants:
+            self.claims.withdraw(attempt.slot.index)
+            self.take_turn(attempt)
+        for i in range(n_repairs, n_heads):
+            attempt = <Attempt>self.attempts[i]
+            if attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.rules.fair_sharing:
+                self.take_turn(attempt)  # It reserves nothing, so when doesn't matter.
+            elif attempt.outcome == UNDECIDED:
+                self.order.add(i)
+        attempt = self.order.next()
         while attempt is not None:
-            if self.claims.posted:
-                self.claims.withdraw(attempt.slot.index)
-            self.decide(attempt)
-            self.decided.append(attempt)
-            self.disturbed |= attempt.reserved
-            if attempt.outcome == ADMITTED and self.rules.fair_refill and self.rules.fair_sharing:
-                self.refill(attempt)
+            self.take_turn(attempt)
             attempt = self.order.next()
+        return 0
+
+    cdef int take_turn(self, Attempt attempt) except -1:
+        self.decide(attempt)
+        self.decided.append(attempt)
+        self.disturbed |= attempt.reserved
+        if attempt.outcome == ADMITTED and self.rules.fair_refill and self.rules.fair_sharing:
+            self.refill(attempt)
         return 0
 
     cdef int decide(self, Attempt attempt) except -1:

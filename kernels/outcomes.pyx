@@ -121,7 +121,7 @@ cdef int commit_waiting(Ledger ledger, Rules* rules, Attempt attempt, Decisions 
         ledger.evict(victim, reason, preemption)
         tally(queue.preemptions_total, reason, 1)
         decisions.preempted.append(new_eviction(victim.key, slot.key, reason))
-    cdef int32_t sticky = slot.index if queue.policy.strategy == BEST_EFFORT else -1
+    cdef int32_t sticky = -1 if queue.policy.strategy == STRICT else slot.index
     if queue.sticky != sticky:
         queue.sticky = sticky
         ledger.epoch += 1

@@ -65,3 +65,10 @@ def racks():
         manifest("ResourceFlavor", "default", {"nodeLabels": {"pool": "a"}, "topologyName": "hall"}),
         *(node(f"n{index}", block="b", rack=f"r{index // 2}") for index in range(4)),
     ]
+
+
+def places(value):
+    """Each container and key in a manifest, for tests that spoil one value."""
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])

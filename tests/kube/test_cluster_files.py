@@ -5,7 +5,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manifest_builders import FLAVOR, KUEUE, job, manifest, queue, template, workload
+from manifest_builders import FLAVOR, KUEUE, job, manifest, places, queue, template, workload
 
 from shunter import InvalidInputError, LimitRange, Namespace, Pod, TopologyRequest
 from shunter.kube.cluster_files import assemble
@@ -195,12 +195,6 @@ def test_warnings(objects, message):
 def test_errors_name_the_jobs_own_field():
     with pytest.raises(InvalidInputError, match=r"f: Job 'x': spec.template.spec.containers\[0\].resources.requests"):
         load(job("x", pod_template=template({"cpu": "lots"})))
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
 
 
 @settings(max_examples=300)

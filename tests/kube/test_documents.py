@@ -47,14 +47,14 @@ def test_folders(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    with pytest.warns(ShunterWarning, match="values.yaml, line 1: skipped"):
+    with pytest.warns(ShunterWarning, match="values.yaml: skipped"):
         assert [document.raw["kind"] for document in read_documents([tmp_path])] == ["A", "B"]
 
 
 def test_places():
     text = "kind: A\n---\nkind: List\nitems:\n- kind: B\n\n- kind: C\n"
     assert [document.where for document in parse_documents(text, "f")] == ["f, line 1", "f, line 5", "f, line 7"]
-    assert list(parse_documents(json.dumps(LIST), "f"))[2].where == "f, line 1, item 3"
+    assert list(parse_documents(json.dumps(LIST), "f"))[2].where == "f, item 3"
 
 
 def test_typed_lists_give_their_items_a_kind():
@@ -67,6 +67,10 @@ def test_unquoted_scalars_keep_their_spelling():
     )
     assert parsed["labels"] == {"a": "1.10", "b": "007", "c": "no", "d": 12, "e": True, "5": None}
     assert (parsed["active"], parsed["featureGates"]) == (False, {"X": True})
+
+
+def test_whole_numbers_in_json():
+    assert repr(parse('{"kind": "A", "n": [3.0, 0.5]}')[0]["n"]) == "[3, 0.5]"
 
 
 def test_anchors_and_merges():
@@ -84,6 +88,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for 
         ("{{- if .Values.x }}\nkind: A\n{{- end }}", "unrendered template"),
         ("kind: A\n{% for x in y %}\nb: 1", "unrendered template"),
         ("kind: A\nspec:\n\tx: 1", "line 3: not valid YAML.*not tabs"),
+        ("```yaml\nkind: A\n```", "line 1: not valid YAML: remove the Markdown fence"),
+        ("kind:\xa0A\nspec: 1", "no-break spaces"),
         ("kind: A\n\x00", "line 2: not valid YAML"),
         ("Kind: A", "kind is missing .is it misspelt as 'Kind'"),
         ("NAME  QUEUE\njob   main", "did kubectl get -o yaml"),

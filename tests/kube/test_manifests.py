@@ -4,7 +4,7 @@ import warnings
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from manifest_builders import KUEUE, groups, manifest, node, queue, racks, template, workload
+from manifest_builders import KUEUE, groups, manifest, node, places, queue, racks, template, workload
 
 from shunter import (
     ClusterQueue,
@@ -95,6 +95,13 @@ def test_status():
     assert (status.requeued_at, status.not_before) == (NEW_YEAR + 9, NEW_YEAR + 60)
 
 
+def test_quota_without_a_passed_check():
+    waiting = workload("w", running=True)
+    waiting["status"]["admissionChecks"] = [{"name": "provisioning", "state": "Pending"}]
+    with pytest.warns(ShunterWarning, match="admission check 'provisioning' is Pending"):
+        assert from_manifest(waiting).status.queue == "main"
+
+
 def test_annotations_and_holds():
     marks = {"elastic-job": "true", "workload-slice-replacement-for": "default/old", "admission-gated-by": "a.io/x"}
     grown = from_manifest(workload("w", annotations={f"{KUEUE}/{name}": value for name, value in marks.items()}))
@@ -169,12 +176,6 @@ def test_warnings(item, message):
 def test_errors(item, message):
     with pytest.raises(InvalidInputError, match=message):
         from_manifest(item)
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
 
 
 @settings(max_examples=400)

@@ -67,6 +67,11 @@ def test_bad_events(event, message):
         Replayer().feed(event)
 
 
+def test_a_misspelt_field_is_named():
+    with pytest.warns(ShunterWarning, match="did you mean 'failEvictions'"):
+        Replayer().feed({"op": "cycle", "failEviction": True})
+
+
 def test_the_command_prints_results_and_compares_them(tmp_path):
     result = replay(write(tmp_path / "log", [*SETUP, CYCLE, {"op": "pending", "expect": {"active": ["default/b"]}}]))
     assert result.exit_code == 0

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="Manifests or dumps, in YAML or JSON; folders; - for standard input."),
+    typer.Argument(metavar="FILE", help="Manifests or dumps, in YAML or JSON; folders; - for standard input."),
 ]
 Changes = Annotated[
     list[Path] | None, typer.Option("--with", metavar="FILE...", help="Apply these once the cluster has come to rest.")

@@ -44,7 +44,7 @@ def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis) -> None:
         page.line(f"under StrictFIFO nothing passes {diagnosis.line[0]}, which {fate}: {causes(head)[0]}")
     if diagnosis.holders:
         page.heading("Who holds what it needs")
-    for group in page.some(diagnosis.holders):
+    for group in page.some(diagnosis.holders, 6):
         amounts = [
             f"{format_quantity(resource, n)} {resource} in {flavor}" for (flavor, resource), n in group.usage.items()
         ]
@@ -52,7 +52,7 @@ def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis) -> None:
         page.line(f"{group.queue} has {', '.join(amounts)}: {page.names(holders)}")
         page.line(group.protection, indent=4)
     if not diagnosis.remedies:
-        page.heading("No single change of quota, priority, size or topology would admit it now.")
+        page.heading("None of the single changes that were tried would admit it now.")
         return
     page.heading("Any one of these would admit it (each was tried)")
     for remedy in diagnosis.remedies:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
+from rich.cells import cell_len, set_cell_size
+
 from shunter.cli.console import console
 from shunter.model.wording import printable
 
@@ -35,22 +37,23 @@ class Page:
         )
         self.console.out(wrapped, style=style)
 
-    def some(self, items: Collection[T]) -> Iterator[T]:
+    def some(self, items: Collection[T], most: int | None = None) -> Iterator[T]:
         """As many as the limit allows, followed by a line that counts the rest."""
-        yield from islice(items, self.limit)
-        self.count_the_rest(len(items))
+        limit = self.limit and (most or self.limit)
+        yield from islice(items, limit)
+        self.count_the_rest(len(items) - limit if limit else 0)
 
-    def count_the_rest(self, total: int) -> None:
-        if self.limit is not None and total > self.limit:
-            self.line(f"... and {total - self.limit:,} more; --all lists them", style="dim")
+    def count_the_rest(self, rest: int) -> None:
+        if rest > 0:
+            self.line(f"... and {rest:,} more; --all lists them", style="dim")
 
     def table(self, rows: list[list[str]], first_number: int) -> None:
         """Columns that are never cut or folded, under the titles in the first row."""
         rows = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             cells = (
-                cell.ljust(width) if index < first_number else cell.rjust(width)
+                set_cell_size(cell, width) if index < first_number else cell.rjust(width)
                 for index, (cell, width) in enumerate(zip(row, widths, strict=True))
             )
             self.console.out(f"  {'  '.join(cells)}".rstrip(), style="dim" if row is rows[0] else None)

@@ -97,4 +97,4 @@ def _print_quota(page: Page, tree: list[tuple[int, CohortStatus]]) -> None:
         if not status.resources:
             rows.append([name, "", "", "", "", ""])
     page.table(rows, first_number=3)
-    page.count_the_rest(len(tree))
+    page.count_the_rest(len(tree) - page.limit if page.limit else 0)

@@ -27,6 +27,10 @@ def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatu
     unhealthy = [node.need("name", word) for node in fields.children("unhealthyNodes")]
     if unhealthy and [owner.get("kind", word) for owner in manifest.metadata.children("ownerReferences")] == ["Pod"]:
         fields.notes.append("its pod is placed afresh after the node failure, whereas Kueue never moves a bare pod")
+    for check in fields.children("admissionChecks") if admitted else ():
+        if (state := check.get("state", word)) != "Ready":
+            name = check.need("name", word)
+            fields.notes.append(f"counts as running, but its admission check {name!r} is {state}, so its pods wait")
     status = fields.build(
         WorkloadStatus,
         queue=admission.need("clusterQueue", word) if admitted else None,

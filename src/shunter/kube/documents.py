@@ -42,7 +42,7 @@ def parse_documents(text: str, name: str, suffix: str = "", skip_other_data: boo
     except InvalidInputError as error:
         raise InvalidInputError(f"{name}, {error}") from None
     for root, line, lines in roots:
-        for raw, where in _unpack(root, f"{name}, line {line}", name, lines):
+        for raw, where in _unpack(root, f"{name}, line {line}" if lines or len(roots) > 1 else name, name, lines):
             if isinstance(raw, dict) and raw.get("kind"):
                 yield Document(raw, where)
             elif skip_other_data and not (isinstance(raw, dict) and ("apiVersion" in raw or "metadata" in raw)):
@@ -57,7 +57,7 @@ def parse_documents(text: str, name: str, suffix: str = "", skip_other_data: boo
 
 
 def _roots(text: str, suffix: str) -> list[tuple[Any, int, dict[int, int]]]:
-    if _JSON_START.match(text):
+    if suffix == ".json" or _JSON_START.match(text):
         try:
             return list(_read_json(text))
         except InvalidInputError:
@@ -70,19 +70,26 @@ def _roots(text: str, suffix: str) -> list[tuple[Any, int, dict[int, int]]]:
 
 def _read_json(text: str) -> Iterator[tuple[Any, int, dict[int, int]]]:
     """One value, or several in a row, as `jq` prints them."""
-    decoder, start, end, line = json.JSONDecoder(), 0, 0, 1
+    decoder, start, end, line = json.JSONDecoder(parse_float=_number), 0, 0, 1
     while (gap := _BETWEEN_JSON.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())
         start = gap.end()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            near = show(" ".join(text[max(0, error.pos - 20) : error.pos + 20].split()))
             templated = "{{" in text[max(0, error.pos - 1) : error.pos + 2]
-            problem = UNRENDERED if templated else f"not valid JSON: {error.msg.removesuffix(' at')}"
+            problem = UNRENDERED if templated else f"not valid JSON: {error.msg.removesuffix(' at')} near {near}"
             raise InvalidInputError(f"line {error.lineno}, column {error.colno}: {problem}") from None
         except (RecursionError, ValueError):
             raise InvalidInputError(f"line {line}: nested too deeply, or a number is too long") from None
         yield value, line, {}
+
+
+def _number(digits: str) -> int | float:
+    """Tools that have one type of number write a count as 3.0."""
+    value = float(digits)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _unpack(root: Any, where: str, name: str, lines: dict[int, int], depth: int = 0) -> Iterator[tuple[Any, str]]:

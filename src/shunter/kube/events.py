@@ -1,6 +1,7 @@
 """Files of events."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,16 @@ from typing import Any
 from shunter.errors import InvalidInputError
 from shunter.kube.files import read_text, source_name
 
+_LINE_BREAK = re.compile(r"\r\n?|\n")  # Not splitlines(): JSON strings may hold its other separators.
+
 
 def read_events(path: Path) -> Iterator[tuple[Any, str]]:
     """Each event of a JSON Lines file, and where it is. A line may also hold a whole case: {"events": [...]}."""
     name = source_name(path)
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    text = read_text(path)
+    if not text or text.isspace():
+        raise InvalidInputError(f"{name}: there is no event in it")
+    for number, line in enumerate(_LINE_BREAK.split(text), 1):
         if not line.strip():
             continue
         where = f"{name}, line {number}"

@@ -13,11 +13,16 @@ from shunter.kube.outcomes import Json, decisions_json
 from shunter.kube.values import count, timestamp
 from shunter.model.codec import decode
 from shunter.model.config import Config
-from shunter.model.fields import Fields
+from shunter.model.fields import Fields, warn
 from shunter.model.validation import MAX_INT32, Model, flag, one_of, text
 from shunter.scheduler import Scheduler
 
 LOG_VERSION = 1
+_FIELD_NAMES = """
+    active at config count expect failAdmissions failEvictions kind maxCycles name native node notBefore note object op
+    podSet priority queue snapshot version workload
+"""
+_FIELDS = frozenset(_FIELD_NAMES.split())
 
 
 class Replayer:
@@ -38,6 +43,7 @@ class Replayer:
             handler = _HANDLERS[fields.need("op", partial(one_of, tuple(_HANDLERS)))]
         except InvalidInputError as error:
             raise InvalidInputError(f"event: {error}") from None
+        warn("event", fields.expect(_FIELDS).notes)
         return handler(self, fields)
 
     def _configure(self, event: Fields) -> None:

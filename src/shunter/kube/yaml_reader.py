@@ -25,7 +25,12 @@ _SWITCHES = {"true": True, "yes": True, "y": True, "on": True, "false": False, "
 _SWITCH_FIELDS = frozenset(
     ("active", "enable", "enableInTreeAutoscaling", "globalDefault", "unconstrained", "unschedulable")
 )
-_TEMPLATE_LINE = re.compile(r"^[^#\n]*\{[{%]", re.MULTILINE)
+_CAUSES = (  # of a syntax error, by what the lines around it hold
+    (r"^[^#\n]*\{[{%]", UNRENDERED),
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^```", "remove the Markdown fence (```)"),
+    ("\xa0", "replace the no-break spaces (U+00A0) around here with plain ones"),
+)
 _NO_KEY: Any = object()
 
 
@@ -47,9 +52,8 @@ def read_yaml(text: str) -> Iterator[tuple[Any, int, dict[int, int]]]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = error.context_mark.line if error.context_mark else line - 1
         nearby = "\n".join(text.split("\n", line + 1)[max(0, min(start, line - 2)) : line + 1])
-        problem = UNRENDERED if _TEMPLATE_LINE.search(nearby) else f"not valid YAML: {error.problem}"
-        tabs = "; indent with spaces, not tabs" if re.search(r"^ *\t", nearby, re.MULTILINE) else ""
-        raise InvalidInputError(f"line {line}: {problem}{tabs}") from None
+        cause = next((words for pattern, words in _CAUSES if re.search(pattern, nearby, re.MULTILINE)), error.problem)
+        raise InvalidInputError(f"line {line}: not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise InvalidInputError(f"line {line}: not valid YAML: {error.reason}") from None

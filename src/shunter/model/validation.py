@@ -55,7 +55,8 @@ def flag(value: object) -> bool:
 def integer(value: object, least: int = -MAX_INT32 - 1) -> int:
     if type(value) is not int:
         if isinstance(value, bool) or not isinstance(value, Integral):
-            raise InvalidInputError(f"expected a whole number, got {show(value)}")
+            quoted = "; write it without quotes" if isinstance(value, str) and value.isdigit() else ""
+            raise InvalidInputError(f"expected a whole number, got {show(value)}{quoted}")
         value = int(value)
     if not least <= value <= MAX_INT32:
         raise InvalidInputError(f"{show(value)} is not between {least} and {MAX_INT32}")

@@ -67,7 +67,8 @@ def find_holders(run: DryRun, key: str, reason: Reason) -> list[Holders]:
             group.keys.append(other)
             for slot, amount in held:
                 group.usage[slot] = add(group.usage.get(slot, 0), amount)
-    return list(found.values())
+    # Its own queue and the borrowers are the ones to talk to.
+    return sorted(found.values(), key=lambda group: (group.queue != own.name, group.protection.startswith("may not")))
 
 
 def lineage(run: DryRun, queue: str) -> list[CohortStatus]:

@@ -32,6 +32,7 @@ from shunter._kernels.topology.scanning import sort
 
 NO_ROOM, FITS = ANSWERS
 _INDEX_BITS = 26  # A sort key is an index and 37 bits to order by.
+_MAX_STATES, _MAX_STEPS = 10**6, 10**8  # Past these the subset sum gives up, and the pods are placed by best fit.
 
 
 @cache
@@ -182,36 +183,59 @@ def _least_cover(tally: Tally, domains: Int64s, n_slices: int) -> Int64s:
     """
     pods, pods_led, slices = int32s(tally.pods), int32s(tally.pods_led), int32s(tally.slices)
     size = _greedy(tally, domains, n_slices)[0]
-    largest = 0
-    for domain in domains:
-        largest = max(largest, pods[domain])
+    most = _most_room(tally, domains)
     # (used, waits, left, the state before, the domain added)
     states = [(wide(0), tally.led, n_slices * int32s(tally.units)[0], wide(-1), wide(-1))]
-    seen = {wide(0)}  # Numba types a set by its first member. No state with a domain in it has this key.
-    best = -1
+    # Numba types a set by its first member. No real key is zero.
+    seen, barren = {wide(0)}, {wide(0)}
+    best, steps = -1, 0
     for domain in domains:
+        leads = int32s(tally.leader)[domain] if tally.led else 0
+        likeness = (wide(pods[domain]) << 31 | pods_led[domain]) << 1 | leads
+        if likeness in barren:
+            continue
         known = len(states)
-        for leading in range(1 + tally.led):
-            if not (int32s(tally.leader)[domain] if leading else slices[domain]):
-                continue
+        for leading in range(0 if slices[domain] else 1, 1 + leads):
             for before in range(known):
                 used, waits, left, _, _ = states[before]
                 if used == size or leading > waits or (left <= 0 and not waits):
                     continue
                 used, waits, left = used + 1, waits - leading, left - (pods_led if leading else pods)[domain]
                 key = (left * (size + 1) + used) * 2 + waits
-                if left <= (size - used) * largest and key not in seen:
+                if left <= most[size - used] and key not in seen:
                     seen.add(key)
                     if used == size and not waits and (best < 0 or left > states[best][2]):
                         best = len(states)
                     states.append((used, waits, left, before, domain))
         if best >= 0 and states[best][2] == 0:
             break
+        steps += known
+        if steps > _MAX_STEPS or len(states) > _MAX_STATES:
+            best = -1
+            break
+        if len(states) > known:
+            barren = {wide(0)}
+        elif slices[domain]:
+            barren.add(likeness)  # Until there are new states, a domain like this one adds none either.
     chosen = np.empty(size if best >= 0 else 0, np.int64)
     for index in range(len(chosen)):
         chosen[index], best = states[best][4], states[best][3]
     sort(chosen)
     return chosen
+
+
+@allocating_kernel
+def _most_room(tally: Tally, domains: Int64s) -> Int64s:
+    """Entry n is the pods that the n roomiest domains take."""
+    most = np.empty(len(domains) + 1, np.int64)
+    most[0] = -MAX_COUNT - 1
+    for index in range(len(domains)):
+        most[index + 1] = -int32s(tally.pods)[domains[index]]
+    sort(most)
+    most[0] = 0
+    for index in range(len(domains)):
+        most[index + 1] = most[index] - most[index + 1]
+    return most
 
 
 @allocating_kernel

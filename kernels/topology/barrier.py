@@ -19,9 +19,15 @@ class Barrier:
         self.barred: NDArray[np.int32] = np.zeros(-(-len(tree.leaves) // CHUNK_SIZE) * CHUNK_SIZE, np.int32)
         self._tolerations = tree.flavor.tolerations
         self._by_host = tree.by_host  # As in Kueue, a domain of several nodes bars nothing.
-        choosy = pod_set.node_selector or pod_set.affinity is not None
-        if tree.by_host:
-            self.judge(tree.leaves if choosy else [leaf for leaf in tree.leaves if leaf.node.taints])
+        if not tree.by_host:
+            return
+        if pod_set.node_selector:
+            self.barred[:] = 1
+            self.judge(min((tree.labelled(*label) for label in pod_set.node_selector.items()), key=len))
+        elif pod_set.affinity is not None:
+            self.judge(tree.leaves)
+        else:
+            self.judge(leaf for leaf in tree.leaves if leaf.node.taints)
 
     def cause(self, leaf: Leaf) -> str | None:
         return node_exclusion(leaf.node, self.pod_set, self._tolerations) if self._by_host else None

@@ -75,10 +75,8 @@ cdef Census _new_census(Ledger ledger, Tree tree, Kind kind, Kind leader):
     cdef Census census = Census.__new__(Census)
     cdef dict beside = {} if leader is None else leader.amounts
     census.kind, census.leader = kind, leader
-    census.demand = np.array(
-        [(ledger.rows[name], kind.amounts.get(name, 0), beside.get(name, 0)) for name in kind.amounts | beside],
-        np.int64,
-    )
+    demand = [(ledger.rows[name], kind.amounts.get(name, 0), beside.get(name, 0)) for name in kind.amounts | beside]
+    census.demand = np.array(demand + demand[:1] * (3 - (len(demand) - 1) % 4), np.int64)
     census.units = np.ones(len(tree.levels) + 1, np.int32)
     census.tally.slice_level = len(tree.levels)
     for label, size in reversed(kind.slices):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shunter._kernels.topology.jit import MAX_COUNT, Int32s, Int64s, Tally, Terrain, int32s, int64s, kernel, wide
+from shunter._kernels.topology.jit import MAX_COUNT, Int32s, Tally, Terrain, int32s, int64s, kernel, wide
 from shunter._kernels.topology.records import CHUNK_SIZE
 
 _TWO_TO_52 = 0x4330000000000000  # as the bits of a double
@@ -52,13 +52,7 @@ def _count_chunk(terrain: Terrain, tally: Tally, chunk: int) -> None:
     if tally.led or terrain.huge:
         _count_exactly(terrain, tally, start)
     else:
-        free, demand = int64s(terrain.free), int64s(tally.demand)
-        barred = int32s(tally.barred)[start : start + CHUNK_SIZE]
-        for leaf in range(len(pods)):
-            pods[leaf] = 0 if barred[leaf] else MAX_COUNT
-        for entry in range(0, len(demand), 3):
-            at = demand[entry] * terrain.n_chunks * CHUNK_SIZE + start
-            _limit(pods, free[at : at + CHUNK_SIZE], demand[entry + 1])
+        _count_quickly(terrain, tally, start, pods)
     if tally.sliced:
         unit = int32s(tally.units)[terrain.depth]
         pods_led, slices_led = int32s(tally.pods_led), int32s(tally.slices_led)
@@ -72,16 +66,35 @@ def _count_chunk(terrain: Terrain, tally: Tally, chunk: int) -> None:
 
 
 @kernel
-def _limit(pods: Int32s, free: Int64s, amount: int) -> None:
-    """Lower `pods` to `free // amount`, with vector instructions. Exact while `free` is below 2**50.
+def _count_quickly(terrain: Terrain, tally: Tally, start: int, pods: Int32s) -> None:
+    """Count one chunk with vector instructions, four resources at a time. Exact while amounts are below 2**50."""
+    free, demand = int64s(terrain.free), int64s(tally.demand)
+    stride = terrain.n_chunks * CHUNK_SIZE
+    barred = int32s(tally.barred)[start : start + CHUNK_SIZE]
+    for at in range(0, len(demand), 12):
+        a, per_a = free[demand[at] * stride + start :], 1.0 / demand[at + 1]
+        b, per_b = free[demand[at + 3] * stride + start :], 1.0 / demand[at + 4]
+        c, per_c = free[demand[at + 6] * stride + start :], 1.0 / demand[at + 7]
+        d, per_d = free[demand[at + 9] * stride + start :], 1.0 / demand[at + 10]
+        for leaf in range(len(pods)):
+            least = _lesser(_and_a_half(a[leaf]) * per_a, _and_a_half(b[leaf]) * per_b)
+            least = _lesser(least, _lesser(_and_a_half(c[leaf]) * per_c, _and_a_half(d[leaf]) * per_d))
+            count = np.int32(_lesser(least, float(MAX_COUNT)))
+            pods[leaf] = np.int32(0) if barred[leaf] else min(count, pods[leaf]) if at else count
 
-    Processors have no vector division of integers, and few convert int64 vectors. Written into the low bits of 2**52,
-    an integer is a double already. The extra half keeps rounding from moving the quotient past a whole number.
+
+@kernel
+def _and_a_half(amount: int) -> float:
+    """`amount + 0.5`, so that rounding can't move a quotient past a whole number.
+
+    Few processors convert int64 vectors, but written into the low bits of 2**52 an integer is a double already.
     """
-    inverse = 1.0 / amount
-    for leaf in range(len(pods)):
-        quotient = (np.int64(free[leaf] | _TWO_TO_52).view(np.float64) - (2.0**52 - 0.5)) * inverse
-        pods[leaf] = min(pods[leaf], np.int32(quotient if quotient < MAX_COUNT else float(MAX_COUNT)))
+    return float(np.int64(amount | _TWO_TO_52).view(np.float64)) - (2.0**52 - 0.5)
+
+
+@kernel
+def _lesser(a: float, b: float) -> float:
+    return a if a < b else b  # `min` would also look for NaN.
 
 
 @kernel

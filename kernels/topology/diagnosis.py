@@ -71,9 +71,9 @@ def _exclusions(ledger: Ledger, tree: Tree, plane: int, kind: Kind) -> Counter[s
     barrier = tree.barriers.get(kind.constraints) or Barrier(tree, kind.pod_set)
     sizes = np.array([len(leaf.members) for leaf in tree.leaves], np.int64)
     causes: Counter[str] = Counter()
-    for position in np.flatnonzero(barrier.barred):
-        causes[str(barrier.cause(tree.leaves[position]))] += int(sizes[position])
     left = barrier.barred[: len(sizes)] == 0
+    for position in np.flatnonzero(~left):
+        causes[str(barrier.cause(tree.leaves[position]))] += int(sizes[position])
     for resource, amount in sorted(kind.amounts.items()):
         if resource in ledger.rows:
             short = left & (tree.arrays["amounts"][plane, ledger.rows[resource], : len(sizes)] < amount)

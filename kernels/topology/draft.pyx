@@ -119,6 +119,8 @@ cdef class Draft:
         """Leave the group's running pods where they are, unless the node of one of them is gone."""
         cdef Share workers = previous.share_of(group.workers.part)
         cdef Share leader = None if group.leader is None else previous.share_of(group.leader.part)
+        if workers is None and leader is not None:
+            workers = _trimmed(leader, group, group.workers, 0)  # A leader also stays if it had no workers.
         if workers is None or _is_stale(group.tree, workers) or (leader is not None and _is_stale(group.tree, leader)):
             return 0
         group.kept = _trimmed(workers, group, group.workers, group.count)

@@ -55,7 +55,7 @@ cdef struct Tally:
     int64_t slice_level  # of the outermost slices; without slices, a slice is one pod on a leaf
     int64_t sliced       # if not, `slices` is the same memory as `pods`
     int64_t led          # whether there is a leader; if not, the two `_led` spans repeat the plain ones
-    Span demand          # int64 (n, 3): resource, a worker's amount, the leader's amount
+    Span demand          # int64 (4 * n, 3): resource, a worker's amount, the leader's; padded with repeats
     Span units           # int32 (depth + 1,): the pods in a slice at each level
     Span barred          # int32 (n_chunks * CHUNK,): nonzero where the pods may not go
     Span present         # int32 (n_chunks,): bit min(n, 31) is set if a leaf of the chunk takes n slices

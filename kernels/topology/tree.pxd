@@ -53,7 +53,7 @@ cdef class Tree:
     cdef list resources          # the ledger's, which may grow
 
     # Changes since the last sync.
-    cdef set added
+    cdef dict added  # used as a set that keeps its order, which often saves the sort
     cdef set edited
     cdef bint reshaped
 
@@ -69,6 +69,7 @@ cdef class Tree:
 
     cdef readonly tuple censuses   # by plane, {kind or (kind, leader's kind): Census}
     cdef readonly object barriers  # {constraints: Barrier}, while a census needs them
+    cdef dict by_label             # {key: {value: leaves}}, for the keys that selectors have used
 
     cpdef Leaf leaf_at(self, Site site)
     cpdef int sync(self) except -1

@@ -14,8 +14,9 @@ import numpy as np
 
 from shunter.model.cluster import HOSTNAME
 
-cdef int64_t HUGE = 1LL << 50  # from here on, counting._limit is not exact
+cdef int64_t HUGE = 1LL << 50  # from here on, counting._count_quickly is not exact
 cdef int64_t MAX_IDLE_EPOCHS = 32  # after which a census's barrier is no longer worth keeping up to date
+cdef Py_ssize_t MAX_LABEL_KEYS = 16
 cdef object path_of = attrgetter("path")
 
 
@@ -59,14 +60,15 @@ cdef class Tree:
         self.flavor, self.levels, self.resources = flavor, tuple(levels), resources
         self.level_of = {label: level for level, label in enumerate(levels, 1)}
         self.by_host = levels[len(levels) - 1] == HOSTNAME
-        self.homes, self.leaves, self.added, self.edited = {}, [], set(), set()
+        self.homes, self.leaves, self.added, self.edited = {}, [], {}, set()
         self.reshaped = True
         self.censuses, self.barriers = ({}, {}), WeakValueDictionary()
+        self.by_label = {}
 
     def add(self, Leaf leaf):
         leaf.tree, leaf.next = self, leaf.site.leaves
         leaf.site.leaves = leaf
-        self.added.add(leaf)
+        self.added[leaf] = None
         self.reshaped = True
 
     def remove(self, Leaf leaf):
@@ -78,7 +80,7 @@ cdef class Tree:
                 before = before.next
             before.next = leaf.next
         leaf.tree = leaf.next = None
-        self.added.discard(leaf)
+        self.added.pop(leaf, None)
         self.edited.discard(leaf)
         self.reshaped = True
 
@@ -87,10 +89,16 @@ cdef class Tree:
         if leaf.position >= 0:
             self.edited.add(leaf)
 
-    def forget_counts(self):
-        for censuses in self.censuses:
-            censuses.clear()
-        self.barriers.clear()
+    def labelled(self, key, value):
+        """The hosts with a label. O(leaves) for the first use of a key since nodes changed."""
+        cdef Leaf leaf
+        if key not in self.by_label:
+            if len(self.by_label) >= MAX_LABEL_KEYS:
+                self.by_label.clear()
+            index = self.by_label[key] = {}
+            for leaf in self.leaves:
+                index.setdefault(leaf.node.labels.get(key), []).append(leaf)
+        return self.by_label[key].get(value, ())
 
     cpdef Leaf leaf_at(self, Site site):
         cdef Leaf leaf = site.leaves
@@ -104,8 +112,10 @@ cdef class Tree:
         if not (self.reshaped or self.edited or self.n_resources != len(self.resources)):
             return 0
         changed = [*self.added, *self.edited]
+        self.by_label.clear()
         if len(changed) * len(self.barriers) > 2 * len(self.homes) + 1000:
-            self.forget_counts()  # Most will never be asked for again.
+            # Judging so many leaves is dearer than starting again with the barriers that are still asked for.
+            self.censuses, self.barriers = ({}, {}), WeakValueDictionary()
         if self.reshaped or self.n_resources != len(self.resources):
             for censuses in self.censuses:
                 for key in [key for key, census in censuses.items() if census.epoch < self.epoch - MAX_IDLE_EPOCHS]:

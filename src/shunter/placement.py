@@ -1,9 +1,10 @@
 """Gang placement on its own, for a host that has a scheduler already."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from shunter._kernels.topology.fabric import Fabric
 from shunter._kernels.topology.gang import Gang
@@ -11,6 +12,7 @@ from shunter._kernels.topology.ledger import Plan
 from shunter._kernels.topology.order import Order, occupy, vacate
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node, Topology
+from shunter.model.frozen import FrozenMap
 from shunter.model.queues import ResourceFlavor
 from shunter.model.validation import MAX_INT32
 from shunter.model.wording import show
@@ -71,8 +73,9 @@ class Placement:
             if level not in node.labels:
                 raise InvalidInputError(f"Node {node.name!r}: labels: there is none for the level {level!r}")
         if HOSTNAME not in node.labels or "pods" not in node.allocatable:
-            labels, allocatable = {HOSTNAME: node.name, **node.labels}, {"pods": MAX_INT32, **node.allocatable}
-            node = replace(node, labels=labels, allocatable=allocatable)
+            node = copy(node)  # `replace` would validate it all again, at several times the cost of the rest.
+            force_setattr(node, "labels", FrozenMap({HOSTNAME: node.name, **node.labels}))
+            force_setattr(node, "allocatable", FrozenMap({"pods": MAX_INT32, **node.allocatable}))
         self._fabric.set_node(node)
 
     def remove_node(self, name: str) -> None:

@@ -1,6 +1,7 @@
 """The rules of placement, one example each, through the stand-alone class."""
 
 import doctest
+import random
 
 import pytest
 
@@ -94,6 +95,13 @@ def test_balanced_placement_takes_the_set_with_least_to_spare():
     assert placement.place("a", pods(23, preferred=HOST)) == {"main": {"r1a": 12, "r1b": 11}}
 
 
+def test_balanced_placement_gives_way_to_best_fit_where_the_search_would_not_end():
+    rng = random.Random(1)
+    nodes = [Node(f"n{index}", {"gpu": 2 * rng.randrange(10**6, 2 * 10**6)}) for index in range(300)]
+    gang = pods(2 * 10**8 + 1, preferred=HOST)
+    assert Placement(nodes=nodes, balanced=True).place("a", gang) == Placement(nodes=nodes).place("a", gang)
+
+
 def test_a_leader_shares_the_domain_of_its_workers():
     placement = cluster(RACKS)
     assert placement.place("a", led(5, 2, required="rack")) == {"leader": {"r3b": 1}, "main": {"r3a": 1, "r3b": 4}}
@@ -166,6 +174,13 @@ def test_overfilling_beyond_64_bits_is_undone_exactly():
     assert placement.fits({"bytes": 2**63 - 1})
 
 
+def test_the_scarcest_of_many_resources_counts():
+    names = [f"resource-{index}" for index in range(9)]
+    for scarce in names:
+        placement = Placement(nodes=[Node("n", dict.fromkeys(names, 9) | {scarce: 2})])
+        assert [placement.fits(PodSet(dict.fromkeys(names, 1), count)) for count in (2, 3)] == [True, False]
+
+
 def test_counts_saturate():
     placement = Placement(nodes=[Node(name, {}) for name in "abc"])
     assert placement.place("a", PodSet({}, 2**31 - 1)) == {"main": {"a": 2**31 - 1}}
@@ -178,6 +193,12 @@ def test_growth_leaves_running_pods_and_stays_in_the_required_domain():
     assert placement.resize("a", 4, "main") == {"leader": {"r2b": 1}, "main": {"r2a": 2, "r2b": 2}}
     assert placement.resize("a", 5, "main") is None
     assert placement.resize("a", 1, "main") == {"leader": {"r2b": 1}, "main": {"r2a": 1}}
+
+
+def test_a_leader_without_workers_keeps_its_node():
+    placement = cluster(RACKS)
+    assert placement.place("a", led(0, unconstrained=True)) == {"leader": {"r3a": 1}, "main": {}}
+    assert placement.resize("a", 3, "main") == {"leader": {"r3a": 1}, "main": {"r2b": 3}}
 
 
 def test_growth_of_a_preferred_gang_spills_to_the_nearest_domain():

@@ -1,5 +1,6 @@
 """The hosts that taints, selectors and affinity keep some pods off."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,6 +18,7 @@ class Barrier:
     def __init__(self, tree: Tree, pod_set: PodSet) -> None:
         self.pod_set = pod_set
         self.barred: NDArray[np.int32] = np.zeros(-(-len(tree.leaves) // CHUNK_SIZE) * CHUNK_SIZE, np.int32)
+        self._causes: Counter[str] | None = None
         self._tolerations = tree.flavor.tolerations
         self._by_host = tree.by_host  # As in Kueue, a domain of several nodes bars nothing.
         if not tree.by_host:
@@ -29,13 +31,22 @@ class Barrier:
         else:
             self.judge(leaf for leaf in tree.leaves if leaf.node.taints)
 
-    def cause(self, leaf: Leaf) -> str | None:
-        return node_exclusion(leaf.node, self.pod_set, self._tolerations) if self._by_host else None
+    def causes(self, tree: Tree) -> Counter[str]:
+        """The barred nodes by cause."""
+        if self._causes is None:
+            self._causes = Counter()
+            for position in np.flatnonzero(self.barred[: len(tree.leaves)]).tolist():
+                self._causes[str(self._cause(tree.leaves[position]))] += len(tree.leaves[position].members)
+        return self._causes
 
     def judge(self, leaves: Iterable[Leaf]) -> None:
+        self._causes = None
         for leaf in leaves:
-            self.barred[leaf.position] = self.cause(leaf) is not None
+            self.barred[leaf.position] = self._cause(leaf) is not None
 
     def renumber(self, origins: NDArray[np.int32]) -> None:
         """Follow the leaves, which were at `origins` or, where that is -1, are new and yet to be judged."""
         self.barred = self.barred[origins] if len(self.barred) else np.zeros_like(origins)
+
+    def _cause(self, leaf: Leaf) -> str | None:
+        return node_exclusion(leaf.node, self.pod_set, self._tolerations) if self._by_host else None

@@ -17,7 +17,7 @@ from shunter.results import PlacementFailure
 
 
 def describe(
-    solver: Solver, ledger: Ledger, nodes: Iterable[Node], group: Group, flavor: str, plane: int
+    solver: Solver, ledger: Ledger, unavailable: Iterable[Node], group: Group, flavor: str, plane: int
 ) -> PlacementFailure:
     """Explain the failure of a group, while the pods that were placed before it are still charged. O(nodes)."""
     tree, workers, wanted = group.tree, group.workers, group.count
@@ -25,18 +25,14 @@ def describe(
     if tree is None:
         return PlacementFailure(name, flavor, workers.level, wanted, 0, 0, {}, f"flavor {flavor} has no topology")
     tree.sync()
-    unavailable = Counter(
-        "cordoned" if node.ready else "not ready"
-        for node in nodes
-        if (node.unschedulable or not node.ready) and path_in(tree, node) is not None
-    )
-    n_nodes = len(tree.homes) + unavailable.total()
+    absent = Counter("cordoned" if node.ready else "not ready" for node in unavailable if path_in(tree, node))
+    n_nodes = len(tree.homes) + absent.total()
     if problem := level_problem(tree, workers):
         return PlacementFailure(name, flavor, workers.level, wanted, 0, n_nodes, {}, problem)
 
     level = workers.level if workers.required else None
     fitting, leader_fits = _most_that_fit(solver, tree, plane, group, 0 if level is None else tree.level_of[level])
-    excluded = dict(sorted((unavailable + _exclusions(ledger, tree, plane, workers.kind)).items()))
+    excluded = dict(sorted((absent + _exclusions(ledger, tree, plane, workers.kind)).items()))
     where = "on all nodes together" if level is None else f"in the best domain of level {level}"
     if group.within is not None:
         where = f"in {'/'.join(group.within)}, where the others run"
@@ -69,16 +65,15 @@ def _most_that_fit(solver: Solver, tree: Tree, plane: int, group: Group, level: 
 def _exclusions(ledger: Ledger, tree: Tree, plane: int, kind: Kind) -> Counter[str]:
     """Count each node that takes no pod under its first cause."""
     barrier = tree.barriers.get(kind.constraints) or Barrier(tree, kind.pod_set)
-    sizes = np.array([len(leaf.members) for leaf in tree.leaves], np.int64)
-    causes: Counter[str] = Counter()
+    sizes, causes = tree.nodes_per_leaf(), barrier.causes(tree).copy()
     left = barrier.barred[: len(sizes)] == 0
-    for position in np.flatnonzero(~left):
-        causes[str(barrier.cause(tree.leaves[position]))] += int(sizes[position])
     for resource, amount in sorted(kind.amounts.items()):
         if resource in ledger.rows:
             short = left & (tree.arrays["amounts"][plane, ledger.rows[resource], : len(sizes)] < amount)
-        else:
+        elif resource in ledger.offered:
             short = left & np.array([leaf.capacity.get(resource, 0) < amount for leaf in tree.leaves], bool)
+        else:
+            short = left
         causes[f"insufficient {resource}"] = int(sizes[short].sum())
-        left &= ~short
+        left = left & ~short
     return causes

@@ -190,7 +190,7 @@ cdef class Fabric(Placer):
         try:
             if draft.place(<Plan>previous) is not None:
                 return None
-            nodes, flavor = self.inventory.nodes.values(), self.names[draft.failed.flavor]
+            nodes, flavor = self.inventory.unavailable.values(), self.names[draft.failed.flavor]
             return describe(self.solver, self.ledger, nodes, draft.failed, flavor, draft.plane)
         finally:
             draft.undo()

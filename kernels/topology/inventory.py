@@ -30,6 +30,7 @@ def path_in(tree: Tree, node: Node) -> tuple[str, ...] | None:
 class Inventory:
     def __init__(self, ledger: Ledger) -> None:
         self.nodes: dict[str, Node] = {}
+        self.unavailable: dict[str, Node] = {}  # those that are cordoned or not ready
         self.trees: dict[int, Tree] = {}  # by flavor id
         self._ledger = ledger
         self._pods: dict[tuple[str, str], tuple[str, Amounts]] = {}
@@ -45,8 +46,11 @@ class Inventory:
     def set_node(self, name: str, node: Node | None) -> None:
         if (old := self.nodes.pop(name, None)) is not None:
             _add(self._ledger.offered, dict.fromkeys(old.allocatable, 1), -1)
+        self.unavailable.pop(name, None)
         if node is not None:
             self.nodes[name] = node
+            if node.unschedulable or not node.ready:
+                self.unavailable[name] = node
             _add(self._ledger.offered, dict.fromkeys(node.allocatable, 1), 1)
         if node != old:
             self._rehouse(name)
@@ -90,7 +94,7 @@ class Inventory:
                 self._settle(tree, old)
 
     def _join(self, flavor: int, tree: Tree, node: Node, supply: Amounts) -> None:
-        if not node.ready or node.unschedulable or (path := path_in(tree, node)) is None:
+        if node.name in self.unavailable or (path := path_in(tree, node)) is None:
             return
         site = self._ledger.site(flavor, path[-1:] if tree.by_host else path)
         leaf = tree.leaf_at(site)

@@ -70,6 +70,7 @@ cdef class Tree:
     cdef readonly tuple censuses   # by plane, {kind or (kind, leader's kind): Census}
     cdef readonly object barriers  # {constraints: Barrier}, while a census needs them
     cdef dict by_label             # {key: {value: leaves}}, for the keys that selectors have used
+    cdef object sizes              # for `nodes_per_leaf`, or None
 
     cpdef Leaf leaf_at(self, Site site)
     cpdef int sync(self) except -1

@@ -100,6 +100,11 @@ cdef class Tree:
                 index.setdefault(leaf.node.labels.get(key), []).append(leaf)
         return self.by_label[key].get(value, ())
 
+    def nodes_per_leaf(self):
+        if self.sizes is None:
+            self.sizes = np.array([len((<Leaf>leaf).members) for leaf in self.leaves], np.int64)
+        return self.sizes
+
     cpdef Leaf leaf_at(self, Site site):
         cdef Leaf leaf = site.leaves
         while leaf is not None and leaf.tree is not self:
@@ -112,7 +117,7 @@ cdef class Tree:
         if not (self.reshaped or self.edited or self.n_resources != len(self.resources)):
             return 0
         changed = [*self.added, *self.edited]
-        self.by_label.clear()
+        self.by_label, self.sizes = {}, None
         if len(changed) * len(self.barriers) > 2 * len(self.homes) + 1000:
             # Judging so many leaves is dearer than starting again with the barriers that are still asked for.
             self.censuses, self.barriers = ({}, {}), WeakValueDictionary()

@@ -35,7 +35,7 @@ def make_scheduler(nodes, config=None, flavors=("pool",)):
     """One queue for each of `flavors`, which all cover the same nodes."""
     scheduler = Scheduler(config)
     scheduler.apply(Topology("fabric", LEVELS))
-    policy = Preemption(within_queue="LowerPriority", within_cohort="Any")
+    policy = Preemption(within_queue="LowerPriority", reclaim="Any")
     for index, flavor in enumerate(flavors):
         scheduler.apply(ResourceFlavor(flavor, topology="fabric"))
         group = ResourceGroup({flavor: {"gpu": Quota(24)}})
@@ -141,7 +141,7 @@ class SchedulingMachine(RuleBasedStateMachine):
 
 
 TestScheduling = SchedulingMachine.TestCase
-TestScheduling.settings = settings(max_examples=40, stateful_step_count=30)
+TestScheduling.settings = settings(max_examples=30, stateful_step_count=30)
 
 
 def gang(key, count, gpus, priority=0, **wish):

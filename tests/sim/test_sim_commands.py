@@ -128,4 +128,4 @@ def test_a_report_without_matplotlib_names_the_install_command(trace, tmp_path, 
 
 def test_the_demo():
     outcome = shunter_command("demo")
-    assert outcome.exit_code == 0 and "fair sharing" in outcome.stdout and "Evicted" in outcome.stdout
+    assert outcome.exit_code == 0 and "reclaim quota" in outcome.stdout and "Evicted" in outcome.stdout

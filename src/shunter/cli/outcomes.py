@@ -71,6 +71,8 @@ def comparison(outcomes: Mapping[str, Outcome], goal: float | None, as_json: boo
         print_json({"variants": variants, **answer})
         return
     _print_table(tables.variant_table(outcomes))
+    if by_queue := tables.variant_by_queue_table(outcomes):
+        _print_table(by_queue)
     _print_lines(line for remark in tables.comparison_remarks(outcomes) for line in remark.splitlines())
     if goal is not None:
         _print_lines([tables.verdict(outcomes, goal)])
@@ -89,7 +91,9 @@ def write_report(results: Result | Mapping[str, Outcome], path: Path, goal: floa
 
 
 def _print_lines(lines: Iterable[str]) -> None:
-    console().print("\n".join(map(printable, lines)), soft_wrap=True)
+    output = console()
+    for line in lines:
+        output.print(printable(line), soft_wrap=True)
 
 
 def _print_table(table: tables.TextTable) -> None:
@@ -97,7 +101,11 @@ def _print_table(table: tables.TextTable) -> None:
     for index, heading in enumerate(table.headings):
         footer = table.total[index] if table.total else ""
         drawn.add_column(
-            printable(heading), footer, justify="right" if index else "left", overflow="fold", no_wrap=index > 0
+            printable(heading),
+            footer,
+            justify="right" if index else "left",
+            overflow="fold",
+            no_wrap=index > 0 and len(heading) < 12,
         )
     for row in table.rows:
         drawn.add_row(*map(printable, row))

@@ -1,4 +1,4 @@
-"""An invented history for `shunter demo`: four teams share 256 GPUs for two weeks."""
+"""An invented history for `shunter demo`: four teams share 224 GPUs for two weeks."""
 
 import math
 import random
@@ -10,11 +10,11 @@ _HOUR, _DAY = 3600, 86400
 _DAYS = 14
 _A_MONDAY = 1_740_960_000  # 3 March 2025
 
-SETTINGS: dict[str, Any] = {"capacity": 256, "stop_time": "30s", "checkpoint": "30m", "improvements": "all"}
+SETTINGS: dict[str, Any] = {"capacity": 224, "stop_time": "30s", "checkpoint": "30m", "improvements": "all"}
 VARIANTS: dict[str, dict[str, Any]] = {
     "borrow freely": {},
     "reclaim quota": {"preemption": "reclaim"},
-    "fair sharing": {"preemption": "reclaim", "fair_sharing": True},
+    "strict FIFO": {"strategy": "strict-fifo"},
 }
 
 

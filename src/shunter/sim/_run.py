@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shunter.errors import InvalidInputError
+from shunter.model.improvements import IMPROVEMENTS
 from shunter.model.queues import ClusterQueue, Preemption
 from shunter.model.wording import show
 from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
@@ -133,12 +134,13 @@ def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str
     """The policies in force, and whatever else is modelled."""
     queues = cluster.of_kind(ClusterQueue)
     preempts = any(queue.preemption != Preemption() for queue in queues)
+    improvements = cluster.config.improvements
     words = {
         "strategy": ", ".join(sorted({queue.strategy for queue in queues})),
         "estimates": "" if jobs.estimate is None else "exact" if jobs.estimates_are_exact else "user",
         "preemption": scenario.preemption or ("as in the manifests" if preempts else "never"),
         "fair sharing": "on" if cluster.config.fair_sharing else "off",
-        "improvements": ", ".join(cluster.config.improvements),
+        "improvements": "all" if improvements == IMPROVEMENTS else ", ".join(improvements),
         "nodes": f"{len(cluster.nodes):,}" if cluster.nodes else "",
         "cycle time": _duration_or_nothing(scenario.cycle_time),
         "stop time": _duration_or_nothing(scenario.stop_time),

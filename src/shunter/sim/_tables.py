@@ -7,7 +7,7 @@ from shunter.sim._compare import Outcome, first_within
 from shunter.sim._result import Result
 from shunter.sim._units import format_amount, format_duration, format_work, noun
 
-MAX_QUEUE_ROWS = 40
+MAX_QUEUE_ROWS, MAX_QUEUE_COLUMNS = 40, 5
 
 _WAITS = {"Mean wait": "meanWait", "Median": "medianWait", "p95": "p95Wait"}
 
@@ -77,6 +77,20 @@ def variant_table(outcomes: Mapping[str, Outcome]) -> TextTable:
         for name in outcomes
     ]
     return TextTable(headings, rows, caption="The variants ran different jobs; see what each skipped." * uneven)
+
+
+def variant_by_queue_table(outcomes: Mapping[str, Outcome]) -> TextTable | None:
+    """None if there is only one queue."""
+    summaries = {name: outcome.summary() for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+    queues = list(dict.fromkeys(queue for summary in summaries.values() for queue in busiest_queues(summary)))
+    shown = queues[:MAX_QUEUE_COLUMNS]
+
+    def p95(figures: Mapping[str, float] | None) -> str:
+        return format_duration(figures["p95Wait"]) if figures and figures["jobs"] else ""
+
+    rows = [[name, *(p95(summary["queues"].get(queue)) for queue in shown)] for name, summary in summaries.items()]
+    caption = f"These are the busiest of {len(queues):,} queues; --json has them all." * (shown != queues)
+    return TextTable(["p95 wait by queue", *shown], rows, caption=caption) if len(queues) > 1 else None
 
 
 def comparison_remarks(outcomes: Mapping[str, Outcome]) -> list[str]:

@@ -24,9 +24,14 @@ BLUE, ORANGE, RED, GREY, INK = "#3b75af", "#ef8636", "#c53a32", "#9aa5b1", "#1f2
 PALETTE = (BLUE, ORANGE, "#519e3e", "#8d69b8", "#58bbcc", "#d57dbf", "#84584e", "#bcbd45")
 
 _DAY = 86400
-_LAST_DATE = 2e11  # matplotlib draws dates up to the year 9999
+_FARTHEST_DATE = 5e10  # seconds from the epoch; matplotlib draws only the years 1 to 9999
 _WAIT_TICKS = {0: "0", 60: "1 min", 600: "10 min", 3600: "1 h", 21600: "6 h", _DAY: "1 d", 7 * _DAY: "7 d"} | {
     days * _DAY: f"{days} d" for days in (30, 365)
+}
+_DATE_FORMATS = {  # for ticks that are years, months, days, hours, minutes and seconds apart
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", "%Y", "%d %b %Y", "%d %b %Y"],
 }
 _STYLE = {
     "axes.grid": True,
@@ -74,7 +79,7 @@ class TimeAxis:
     def __init__(self, result: Result, steps: int = STEPS) -> None:
         self._first = float(result.submit[0])
         self.edges: Floats = np.linspace(self._first, max(result.end.max(), self._first + 1), steps + 1)
-        dated = result.origin is not None and abs(result.origin) + self.edges[-1] < _LAST_DATE / 4
+        dated = result.origin is not None and abs(result.origin) + self.edges[-1] < _FARTHEST_DATE
         self._origin = result.origin if dated else None
         span = self.edges[-1] - self._first
         self._unit, self._length = ("days", _DAY) if span > 3 * _DAY else ("hours", 3600)
@@ -90,7 +95,8 @@ class TimeAxis:
         else:
             locator = AutoDateLocator(minticks=2, maxticks=most_ticks)  # type: ignore[no-untyped-call]
             axes.xaxis.set_major_locator(locator)
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=with_year))  # type: ignore[no-untyped-call]
+            formatter = ConciseDateFormatter(locator, **_DATE_FORMATS, show_offset=with_year)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_formatter(formatter)
 
 
 def wait_axis(axes: Axes, longest: float) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import SymLogNorm
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -87,7 +87,7 @@ def usage_against_quota(result: Result, queues: Sequence[str]) -> Figure:
         axes.set(title=f"{label(name, 20)} (quota {format_amount(quota_of[name])})", ylim=(0, top))
         axes.yaxis.set_major_locator(MaxNLocator(3, integer=True))
         look.count_axis(axes)
-        time.apply(axes, 5, with_year=False)
+        time.apply(axes, 4, with_year=False)
     for axes in panels[len(queues) :]:
         axes.remove()
     unit = label(noun(result.resource))
@@ -208,7 +208,7 @@ def variants_by_group(results: Mapping[str, Result]) -> Figure:
     columns = [*(("sizes", name) for name in sizes), *(("queues", name) for name in queues if len(queues) > 1)]
     p95 = np.array([[_p95(summary[kind].get(name)) for kind, name in columns] for summary in summaries])
     whole, (axes,) = look.figure(1.1 + 0.34 * len(results))
-    shade = SymLogNorm(60, vmin=0, vmax=20 * max(np.nanmax(p95), 60))  # pale enough for black text
+    shade = PowerNorm(0.4, vmin=0, vmax=4 * max(np.nanmax(p95), 60))  # pale enough for black text
     axes.pcolormesh(range(len(columns)), range(len(results)), p95, cmap="Oranges", norm=shade, edgecolor="white")
     for (row, column), wait in np.ndenumerate(p95):
         axes.text(column, row, "" if np.isnan(wait) else format_duration(wait), ha="center", va="center")

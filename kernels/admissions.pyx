@@ -34,6 +34,7 @@ cdef class Admission:
         cdef int32_t i, part
         copy.holding = self.holding
         copy.holding.charges = charges
+        copy.holding.taken = False
         copy.uid = self.uid
         copy.revised = self.revised
         copy.set_layout(self.layout)

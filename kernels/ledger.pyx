@@ -328,7 +328,7 @@ cdef class Ledger:
                 details = old_slice.details
                 self.remove(old_slice, True)
                 if details is not None:
-                    details.superseded = details.old_slice = details.preemption = None
+                    details.superseded = details.old_slice = details.repaired_hosts = details.preemption = None
                 old_slice.details = details
         if not admission.revised:
             queue.count_admission(wait_of(slot, admission), 1)

@@ -198,7 +198,7 @@ def resize(Ledger ledger not None, Slot slot not None, workload):
         slot.resizing = False
     if slot.admission is not before:
         slot.admission.revised = True
-        if before.layout is not None:
+        if before.layout is not None and not slot.failed_hosts:
             trim(ledger, slot)
         ledger.trimmed[slot.key] = slot
 
@@ -213,7 +213,7 @@ cdef int trim(Ledger ledger, Slot slot) except -1:
     for part in range(admission.shape.n_parts):
         if admission.counts[part] and admission.layout.domains(part):
             flavor = topology_flavor(admission, part)
-            if flavor is None or slot.failed_hosts:
+            if flavor is None:
                 return 0
             attempt.asks[attempt.n_asks] = Ask(part, flavor.placer_id, admission.counts[part])
             attempt.n_asks += 1

@@ -67,7 +67,7 @@ class Host:
 
     def some_key(self, *states):
         keys = [key for state in states or [None] for key in self.scheduler.keys(state)]
-        return self.rng.choice(keys or ["unknown"])
+        return self.rng.choice(keys or ["w0"])
 
     def submit(self):
         rng, self.count = self.rng, self.count + 1
@@ -121,7 +121,7 @@ class Host:
         )
 
     def explain(self):
-        if (key := self.some_key("active", "parked", "held")) in self.scheduler:
+        for key in self.scheduler.keys(self.rng.choice(["active", "parked", "held"]))[:2]:
             before = self.scheduler.snapshot()
             assert self.scheduler.explain(key).message
             assert self.scheduler.snapshot() == before

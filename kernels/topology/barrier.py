@@ -25,7 +25,8 @@ class Barrier:
             return
         if pod_set.node_selector:
             self.barred[:] = 1
-            self.judge(min((tree.labelled(*label) for label in pod_set.node_selector.items()), key=len))
+            fewest = min((tree.labelled(*label) for label in pod_set.node_selector.items()), key=len)
+            self.judge(fewest)
         elif pod_set.affinity is not None:
             self.judge(tree.leaves)
         else:

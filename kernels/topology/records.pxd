@@ -32,7 +32,6 @@ cdef struct Terrain:
     # A tree and its free room.
     int64_t depth       # the level of the leaves
     int64_t first_leaf  # leaf i is domain first_leaf + i
-    int64_t n_leaves
     int64_t n_chunks
     int64_t huge        # whether some amount is too large to divide as a double
     int64_t clock       # ticks at each change of a chunk

@@ -286,7 +286,6 @@ cdef int _point(Terrain* terrain, dict arrays, int plane) except -1:
     terrain.picks = span_of(arrays["picks"])
     terrain.depth = terrain.level_start.length - 2
     terrain.first_leaf = arrays["level_start"][terrain.depth]
-    terrain.n_leaves = terrain.parent.length - terrain.first_leaf
     terrain.n_chunks = terrain.older.length - 1
     terrain.clock = 0
     return 0

@@ -239,6 +239,14 @@ def test_repair_completes_a_broken_slice():
     assert placement.repair("a", "r1a") == {"main": {"r1b": 1, "r1c": 1, "r2a": 1, "r2b": 1}}
 
 
+@pytest.mark.parametrize(("unconstrained", "expected"), [(None, None), (True, {"main": {"r1b": 1, "r1c": 1}})])
+def test_part_of_a_slice_is_repaired_only_if_the_request_has_more_than_slices(unconstrained, expected):
+    placement = cluster({"b1/r1": [1, 1, 1]})
+    placement.place("a", pods(2, unconstrained=unconstrained, slices=[("rack", 2)]))
+    placement.remove_node("r1a")
+    assert placement.repair("a", "r1a") == expected
+
+
 def test_adopted_pods_count_once_their_node_is_known():
     placement = Placement()
     placement.adopt("a", pods(3), {"main": {"host": 3}})

@@ -178,6 +178,17 @@ def test_a_failed_node_is_replaced_in_its_rack_or_the_workload_is_evicted():
     assert [(each.key, each.reason) for each in scheduler.settle(2).evicted] == [("a", "NodeFailures")]
 
 
+def test_a_workload_can_be_repaired_and_preempted_in_one_cycle():
+    scheduler = make_scheduler([make_node(name, "b", "r", 8) for name in "abc"])
+    scheduler.submit(gang("low", 2, 8, 0, required="rack"))
+    scheduler.settle(0)
+    scheduler.fail_node("a")
+    scheduler.submit(gang("high", 2, 8, 9, required="rack"))
+    decisions = scheduler.cycle(1)
+    assert [each.key for each in (*decisions.admitted, *decisions.preempted)] == ["low", "low"]
+    scheduler.check_invariants()
+
+
 def test_numba_is_imported_only_for_a_topology():
     program = (
         "import shunter, sys; s = shunter.Scheduler(); s.apply(shunter.ClusterQueue('q', {'gpu': 1}));"

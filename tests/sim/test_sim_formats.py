@@ -117,8 +117,9 @@ too-wide,1000,1024,3,1000,,LS,Running,0,100,0
 NODES = "sn,cpu_milli,memory_mib,gpu,model\nn1,8000,8192,1,T4\nn2,8000,8192,2,V100\nn3,8000,8192,0,\n"
 
 
-def test_alibaba_pods_go_on_their_nodes(tmp_path):
-    result = simulate(write(tmp_path, "pods.csv", PODS), nodes=write(tmp_path, "nodes.csv", NODES))
+@pytest.mark.parametrize("option", ["nodes", "cluster"])
+def test_alibaba_pods_go_on_their_nodes(tmp_path, option):
+    result = simulate(write(tmp_path, "pods.csv", PODS), **{option: write(tmp_path, "nodes.csv", NODES)})
     assert (result.capacity, result.size.tolist()) == (3, [1, 1, 0])
     assert result.start.tolist() == [0, 100, 0]  # The one T4 isn't shared.
     assert counts(result.skipped) == {"never started": 1, "can never fit": 1}

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import wrap
 
 from rich import box
 from rich.table import Table
@@ -17,6 +18,8 @@ from shunter.sim import _tables as tables
 from shunter.sim._compare import Outcome, first_within
 from shunter.sim._engine import Progress
 from shunter.sim._units import format_duration, format_work, noun
+
+_HEADING_WIDTH = 7
 
 
 @contextmanager
@@ -98,15 +101,12 @@ def _print_lines(lines: Iterable[str]) -> None:
 
 def _print_table(table: tables.TextTable) -> None:
     drawn = Table(box=box.SIMPLE, show_footer=table.total is not None, pad_edge=False, collapse_padding=True)
-    for index, heading in enumerate(table.headings):
-        footer = table.total[index] if table.total else ""
-        drawn.add_column(
-            printable(heading),
-            footer,
-            justify="right" if index else "left",
-            overflow="fold",
-            no_wrap=index > 0 and len(heading) < 12,
-        )
+    (name_heading, *headings), (name_total, *totals) = table.headings, table.total or [""] * len(table.headings)
+    drawn.add_column(name_heading, name_total, overflow="fold")
+    for heading, total in zip(headings, totals, strict=True):
+        # Headings of two lines leave the names room in 80 columns.
+        two_lines = "\n".join(wrap(printable(heading), _HEADING_WIDTH, break_long_words=False))
+        drawn.add_column(two_lines, total, justify="right", overflow="fold", no_wrap=len(heading) < 2 * _HEADING_WIDTH)
     for row in table.rows:
         drawn.add_row(*map(printable, row))
     console().print(drawn)

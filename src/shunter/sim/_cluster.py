@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
+from shunter.kube.files import format_of
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.config import Config, FairSharing
 from shunter.model.quantity import MAX_AMOUNT, Amount, format_quantity
@@ -83,13 +86,15 @@ class Cluster:
 def with_files_loaded(scenario: Scenario) -> Scenario:
     """Replace paths by their objects, so that the scenario can run on a machine that lacks the files."""
     objects = [item for item in scenario.cluster if not isinstance(item, str)]
-    if paths := [item for item in scenario.cluster if isinstance(item, str)]:
+    files = [item for item in scenario.cluster if isinstance(item, str)]
+    node_lists = [file for file in files if format_of(Path(file)) == ".csv"]
+    if manifests := [file for file in files if file not in node_lists]:
         from shunter.kube.cluster_files import load_cluster
 
-        loaded = load_cluster(paths)
-        objects[:0] = [loaded.config, *loaded.objects, *loaded.workloads[:1]]
-    nodes = [node for item in scenario.nodes for node in (read_node_list(item) if isinstance(item, str) else [item])]
-    return replace(scenario, cluster=objects, nodes=nodes)
+        loaded = load_cluster(manifests)
+        objects[:0] = [loaded.config, *loaded.objects, *loaded.workloads[:1]]  # One is enough to earn the note.
+    nodes = [read_node_list(item) if isinstance(item, str) else [item] for item in (*scenario.nodes, *node_lists)]
+    return replace(scenario, cluster=objects, nodes=[*chain(*nodes)])
 
 
 def build_cluster(trace: Trace, scenario: Scenario) -> Cluster:

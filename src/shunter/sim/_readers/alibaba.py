@@ -28,14 +28,6 @@ POD_VOCABULARY = {
 NODE_VOCABULARY = {"name": "sn name node", **_SIZES, "gpus": "gpu gpus numgpu", "gpu-model": "model"}
 
 
-def _required(table: Table, vocabulary: dict[str, str], *names: str) -> dict[str, Column]:
-    columns = table.columns(vocabulary)
-    for name in names:
-        if name not in columns:
-            raise table.missing(repr(vocabulary[name].split()[0]), name)
-    return columns
-
-
 def _totals(read: Cells, columns: dict[str, Column], cells: list[str]) -> tuple[float, float, float]:
     milli_cpus, gpus, mebibytes = (read.number(columns[name], cells[columns[name].index]) for name in _SIZES)
     return milli_cpus / 1000, gpus, mebibytes * BYTES_IN["mib"]
@@ -47,7 +39,10 @@ def _text(columns: dict[str, Column], name: str, cells: list[str]) -> str:
 
 
 def read_pods(table: Table) -> Trace:
-    columns = _required(table, POD_VOCABULARY, "submit", "start", "end", *_SIZES)
+    columns = table.columns(POD_VOCABULARY)
+    for name in ("submit", "start", "end", *_SIZES):
+        if name not in columns:
+            raise table.missing(f"a pod's {name}", name)
     times = [columns[name] for name in ("submit", "start", "end")]
     builder = TraceBuilder(table.source.path.name, ("qos",))
     read = Cells(table, [*times, *(columns[name] for name in _SIZES)])
@@ -80,7 +75,12 @@ def read_pods(table: Table) -> Trace:
 
 def read_nodes(table: Table) -> list[Node]:
     """A cluster with a node missing would give wrong answers, so here a bad row is an error."""
-    columns = _required(table, NODE_VOCABULARY, "name", *_SIZES)
+    columns = table.columns(NODE_VOCABULARY)
+    if not columns.keys() >= {"name", *_SIZES}:
+        raise InvalidInputError(
+            "a node list is a CSV with the columns sn (or name), cpu_milli, memory_mib and gpu; "
+            "give manifests of Nodes with --cluster"
+        )
     read = Cells(table, [columns[name] for name in _SIZES])
     nodes: dict[str, Node] = {}
     skipped = SkippedRows()

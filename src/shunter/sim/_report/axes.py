@@ -126,6 +126,8 @@ def bars(
 ) -> None:
     """Each bar carries its value, by default a duration, in place of an axis."""
     drawn = axes.barh(range(len(values)), values, 0.65, color=color)
-    axes.bar_label(drawn, texts or [format_duration(value) for value in values], padding=3)
+    axes.bar_label(
+        drawn, texts or [format_duration(value) for value in values], padding=3, bbox={"color": "white", "pad": 0.5}
+    )
     axes.set(title=title, xticks=[], xlim=(0, 1.35 * max(values) or 1))
     axes.spines["bottom"].set_visible(False)

@@ -136,7 +136,9 @@ def waits(result: Result, queues: Sequence[str]) -> Figure:
 
 def evictions(result: Result, queues: Sequence[str]) -> Figure:
     jobs_of, cuts = result.by_queue(), result.interruptions
-    lost = Counter({name: float(result.lost_work[jobs_of[name]].sum()) for name in queues})
+    lost = Counter(
+        {name: float(result.lost_work[jobs_of[name]].sum()) for name in queues if result.evictions[jobs_of[name]].any()}
+    )
     names, amounts = zip(*lost.most_common(MAX_QUEUES), strict=True)
     whole, (left, right) = look.figure(max(3, 0.8 + 0.24 * len(names)), 1, 2)
     time, reasons = TimeAxis(result, 60), np.array(cuts.reason)
@@ -154,7 +156,7 @@ def evictions(result: Result, queues: Sequence[str]) -> Figure:
     time.apply(left, 7)
     title = f"{label(noun(result.resource))}-hours lost, by the victim's queue"
     look.bars(right, title, amounts, [format_work(amount) for amount in amounts], RED)
-    look.rows_axis(right, [label(name) for name in names])
+    look.rows_axis(right, [label(name) for name in names], max(len(names), 6))
     return whole
 
 
@@ -173,7 +175,7 @@ def recorded_and_simulated(result: Result, queues: Sequence[str]) -> Figure:
             _spreads(right, [wait[jobs] for _, jobs in groups], color, offset)
     left.set(title="Share of jobs that started within this time", ylim=(0, 1.02))
     left.yaxis.set_major_formatter(PercentFormatter(1))
-    left.legend(handles=keys, loc="lower right")
+    whole.legend(handles=keys, loc="outside upper left", ncols=2)
     right.set_title("By queue")
     look.rows_axis(right, [label(name) for name, _ in groups])
     for axes in (left, right):

@@ -159,6 +159,7 @@ def test_a_dump_of_workloads(dump):
         "not a valid Workload": 1,
         "not a Workload": 1,
     }
+    assert result.skipped["not finished"].example == "item 3, ml/running"
 
 
 def test_workloads_keep_their_local_queue_and_all_their_requests(dump, tmp_path):

@@ -94,7 +94,9 @@ def read_nodes(table: Table) -> list[Node]:
             nodes[name] = Node(name, requests_of(*_totals(read, columns, cells)), labels)
         except UnusableRowError as row:
             skipped.add(row.reason, line, row.value)
-        except (AmbiguousCellError, InvalidInputError) as error:
+        except AmbiguousCellError:
+            skipped.add("an amount has a decimal or thousands mark; write it without", line)
+        except InvalidInputError as error:
             raise InvalidInputError(f"line {line}, {error}") from None
     if skipped or not nodes:
         raise InvalidInputError("; ".join(["not every row is a node" if skipped else "no nodes", *skipped.sentences()]))

@@ -14,14 +14,14 @@ from shunter.kube.values import timestamp
 from shunter.model.workloads import Workload
 from shunter.sim._trace import LOCAL_QUEUE, Shape, Trace, TraceBuilder, UnusableRowError
 
-_PLACE = re.compile(r"line (\d+)((?:, item \d+)*)$")
+_PLACE = re.compile(r"(?:, line (\d+))?(?:, (item \d+))*$")
 
 
 def read_workloads(path: Path) -> Trace:
     builder = TraceBuilder(path.name, ("cluster-queue", LOCAL_QUEUE, "namespace"))
     for raw, where in read_documents([path]):
         place = _PLACE.search(where)
-        line, item = (int(place[1]), place[2].removeprefix(", ")) if place else (1, "")
+        line, item = (int(place[1] or 1), place[2]) if place else (1, None)
         try:
             if raw["kind"] != "Workload":
                 raise UnusableRowError("not a Workload", str(raw["kind"]))

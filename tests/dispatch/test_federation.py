@@ -1,0 +1,183 @@
+import pytest
+
+from shunter import (
+    ClusterQueue,
+    Federation,
+    InvalidInputError,
+    Preemption,
+    Scheduler,
+    StateError,
+    UnknownKeyError,
+    Workload,
+)
+from shunter.federation import ClusterEviction
+
+
+def cluster(gpus=8):
+    scheduler = Scheduler()
+    scheduler.apply(ClusterQueue("team", {"gpu": gpus}, preemption=Preemption(within_queue="LowerPriority")))
+    return scheduler
+
+
+def job(key="job", gpus=8, priority=0):
+    return Workload(key, "team", {"gpu": gpus}, priority)
+
+
+def started(decisions):
+    return [(admitted.key, admitted.cluster) for admitted in decisions.admitted]
+
+
+def usage(federation):
+    return [scheduler.queue_status("team").resources[0].usage for scheduler in federation.clusters.values()]
+
+
+@pytest.fixture
+def federation():
+    federation = Federation({"east": cluster(), "west": cluster()})
+    yield federation
+    federation.check_invariants()
+
+
+@pytest.fixture
+def running(federation):
+    federation.submit(job())
+    assert started(federation.settle(0)) == [("job", "east")]
+    return federation
+
+
+def test_only_the_winner_holds_quota_and_finishing_returns_it(running):
+    assert usage(running) == [8, 0]
+    assert (running.status("job").winner, "job" in running.clusters["west"]) == ("east", False)
+    running.finish("job")
+    assert (usage(running), len(running), running.ready) == ([0, 0], 0, False)
+
+
+def test_work_spills_over_and_the_rest_waits_everywhere(running):
+    running.submit(job("second"))
+    running.submit(job("third"))
+    assert running.ready
+    assert started(running.settle(1)) == [("second", "west")]
+    assert running.status("third").nominated == ("east", "west")
+    assert [why.reason.code for why in running.explain("third").values()] == ["no-fit", "no-fit"]
+
+
+def test_a_victim_keeps_its_quota_until_released_and_then_goes_round_again(running):
+    running.submit(job("urgent", priority=1), clusters=["east"])
+    assert running.settle(1).preempted == [ClusterEviction("job", "east", 1, "InClusterQueue", "urgent")]
+    assert (usage(running), started(running.settle(2))) == ([8, 0], [])
+    running.release("job")
+    assert started(running.settle(3)) == [("urgent", "east"), ("job", "west")]
+
+
+def test_workloads_of_one_cycle_keep_their_order_of_submission(federation):
+    for key in "zyx":
+        federation.submit(job(key))
+    assert started(federation.settle(1.7e9)) == [("z", "east"), ("y", "west")]
+
+
+def test_a_victim_keeps_its_place_ahead_of_later_work():
+    federation = Federation({"east": cluster()})
+    for now, workload in enumerate([job(), job("later"), job("urgent", priority=1)]):
+        federation.submit(workload)
+        federation.settle(now)
+    federation.release("job")
+    federation.finish("urgent")
+    assert started(federation.settle(9)) == [("job", "east")]
+
+
+def test_a_clusters_own_workloads_are_reported_and_can_be_finished(running):
+    running.clusters["east"].submit(job("local", priority=1))
+    running.release(running.settle(1).preempted[0].key)
+    admitted = running.settle(2).admitted
+    assert [(each.key, each.cluster, each.attempt) for each in admitted] == [
+        ("local", "east", None),
+        ("job", "west", 2),
+    ]
+    with pytest.raises(InvalidInputError, match="'east' has a workload 'local' of its own"):
+        running.submit(job("local"))
+    running.finish("local")
+    assert usage(running) == [0, 8]
+
+
+def test_an_eviction_by_the_host_is_released_like_any_other(running):
+    running.clusters["east"].evict("job")
+    running.release("job")
+    assert running.settle(1).admitted[0].attempt == 2
+
+
+def test_a_lost_run_is_replaced_and_its_late_end_is_ignored(running):
+    running.set_active("east", False, 100)
+    assert running.next_deadline() == 1000
+    decisions = running.settle(1000)
+    assert (decisions.lost, started(decisions)) == (
+        [ClusterEviction("job", "east", 1, "ClusterLost")],
+        [("job", "west")],
+    )
+    running.finish("job", attempt=1)
+    assert usage(running) == [8, 8]
+    running.set_active("east", True, 1001)
+    assert usage(running) == [0, 8]
+
+
+def test_a_removed_cluster_loses_its_runs_and_a_new_one_takes_waiting_work(running):
+    running.remove_cluster("west", 1)
+    running.remove_cluster("east", 1)
+    assert running.cycle(1).lost == [ClusterEviction("job", "east", 1, "ClusterRemoved")]
+    running.add_cluster("north", cluster(), 2)
+    assert started(running.cycle(2)) == [("job", "north")]
+
+
+def test_the_first_round_is_timed_from_the_cycle_that_offers_the_workload():
+    federation = Federation({"small": cluster(1), "large": cluster()}, "incremental", step=1)
+    federation.cycle(0)
+    federation.submit(job())
+    assert started(federation.settle(5000)) == []
+    assert started(federation.settle(federation.next_deadline())) == [("job", "large")]
+
+
+def test_explain_covers_every_cluster():
+    federation = Federation({name: cluster(1) for name in "abcd"}, "incremental", step=1)
+    federation.set_active("b", False, 0)
+    federation.submit(job(), clusters=["b", "c", "d"])
+    assert federation.explain("job")["c"].message == "it isn't offered here before the next cycle"
+    federation.settle(0)
+    reasons = federation.explain("job")
+    assert [reason.code for reason in reasons.values()] == ["excluded", "inactive", "queued", "not-offered"]
+    assert reasons["c"].reason.permanent
+
+
+def test_submitting_again_updates_the_copies_and_may_change_the_clusters(running):
+    running.submit(job("second"), clusters=["east"])
+    running.submit(job("third"), clusters=["east"])
+    running.settle(1)
+    running.submit(job("second"), clusters=["west"])
+    running.submit(job("third", priority=1))
+    decisions = running.settle(2)
+    assert (started(decisions), decisions.preempted[0].by) == ([("second", "west")], "third")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda f: f.submit({"key": "a"}), InvalidInputError, "expected a Workload"),
+        (lambda f: f.submit(job("a"), clusters=["eats"]), UnknownKeyError, "did you mean 'east'"),
+        (lambda f: f.submit(job("a"), clusters=[]), InvalidInputError, "at least one"),
+        (lambda f: f.submit(job("a"), clusters="east"), InvalidInputError, "expected a list"),
+        (lambda f: f.submit(Workload("a", "team", {}, replaces="job")), InvalidInputError, "tied to one cluster"),
+        (lambda f: f.submit(job(), clusters=["west"]), StateError, "runs on 'east'"),
+        (lambda f: f.release("job"), StateError, "not being evicted"),
+        (lambda f: f.explain("job"), StateError, "not waiting"),
+        (lambda f: f.finish("other"), UnknownKeyError, "'other'"),
+        (lambda f: f.status("other"), UnknownKeyError, "'other'"),
+        (lambda f: f.cycle(-1), InvalidInputError, "never decrease"),
+        (lambda f: f.set_active("south", False, 1), UnknownKeyError, "'south'"),
+        (lambda f: f.remove_cluster("east", -1), InvalidInputError, "never decrease"),
+        (lambda f: f.add_cluster("twin", f.clusters["east"], 1), InvalidInputError, "same name or scheduler"),
+        (lambda f: f.add_cluster("north", None, 1), InvalidInputError, "expected a Scheduler"),
+        (lambda _: Federation(["east"]), InvalidInputError, "expected a mapping"),
+    ],
+)
+def test_a_bad_call_changes_nothing(running, call, error, message):
+    with pytest.raises(error, match=message):
+        call(running)
+    assert (len(running), usage(running), running.cycle(0).changed) == (1, [8, 0], False)

@@ -95,7 +95,10 @@ cdef inline int place_of(ItemTable table, int32_t slot) noexcept:
 
 
 cdef class SchedulingQueue:
-    """kube-scheduler's queue: items wait by priority, back off after a failed attempt, and are woken by events.
+    # The first line is how a compiled class shows its signature to `help` and `inspect`.
+    """SchedulingQueue(*, initial_backoff=1.0, max_backoff=10.0, max_unschedulable=300.0, pop_from_backoff=True)\n--
+
+    kube-scheduler's queue: items wait by priority, back off after a failed attempt, and are woken by events.
 
     When no item is active, `pop` takes one that is backing off, unless it is backing off after an error. The queue
     reads no clock and never blocks. A call that names an unknown key, or an item in a place that the call isn't

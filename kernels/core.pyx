@@ -1,5 +1,6 @@
 """The calls that a host makes for every workload, compiled so that they cost no Python frame."""
 
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.math cimport isfinite
 
 from shunter._kernels.admissions cimport Decisions
@@ -54,13 +55,11 @@ cdef class Core:
 
     def submit(self, workload):
         """Add a workload, or update the one with its key. O(log n)."""
-        if not isinstance(workload, workload_type):
+        if not PyObject_TypeCheck(workload, <PyTypeObject*>workload_type):
             raise InvalidInputError(f"submit takes a Workload, not {workload!r:.80}")
         self.enter()
         try:
-            if workload.status is None or workload.key in self._ledger.table.by_key:
-                self._ledger.submit(workload)
-            else:
+            if not self._ledger.submit(workload):
                 self._adopt(workload)
         finally:
             self.busy = False

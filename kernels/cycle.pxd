@@ -27,6 +27,7 @@ cdef class Cycle:
     cdef Backfill backfill
     cdef list attempts       # reused; the first n_attempts are this cycle's
     cdef int32_t n_attempts
+    cdef readonly long long attempts_made  # ever; benchmarks divide by it
     cdef list decided        # this cycle's attempts, in the order of their turns
     cdef Victims taken       # the victims so far, and the slices being replaced
     cdef bint disturbed      # something has been reserved since the heads were nominated

@@ -146,6 +146,7 @@ cdef class Cycle:
         attempt.begin(slot, queue, self.ledger.placer)
         attempt.rounds = rounds_of(slot, self.ledger.calm)
         self.n_attempts += 1
+        self.attempts_made += 1
         return attempt
 
     cdef int nominate_heads(self) except -1:

@@ -45,7 +45,7 @@ cdef class Ledger:
     cdef int forget_route(self, Route route) except -1
     cdef Slot new_slot(self, object workload, object reclaimed)
     cdef int read_spec(self, Slot slot, object workload) except -1
-    cdef int submit(self, object workload) except -1
+    cdef bint submit(self, object workload) except -1
     cdef int update(self, Slot slot, object workload, object reclaimed) except -1
     cdef int update_running(self, Slot slot, int old_priority) except -1
     cdef int enqueue(self, Slot slot, Entering entering) except -1

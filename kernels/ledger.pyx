@@ -5,6 +5,7 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
 from shunter._kernels.admissions cimport new_eviction
+from shunter._kernels.fields cimport WorkloadFields, field, workload_fields
 from shunter._kernels.pending cimport ACTIVE, AS_ITS_CLASS, PARKED
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport charge_all, count_running
@@ -12,6 +13,8 @@ from shunter._kernels.running cimport Holding, roster_add, roster_remove, roster
 from shunter._kernels.workloads cimport IN_CLASS, NOWHERE, details_of, is_active
 
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
+
+cdef WorkloadFields at = workload_fields()
 
 
 cdef void set_shape(Slot slot, Shape shape) noexcept:
@@ -93,27 +96,27 @@ cdef class Ledger:
         return 0
 
     cdef int read_spec(self, Slot slot, object workload) except -1:
-        priority = workload.priority
-        slot.held = workload.active is False or workload.gate is not None
+        priority = field(workload, at.priority)
+        slot.held = field(workload, at.active) is False or field(workload, at.gate) is not None
         if priority is None:
-            name = workload.priority_class
+            name = field(workload, at.priority_class)
             priority = 0 if name is None else self.priorities.get(name)
             slot.held |= priority is None
         slot.priority = priority or 0
-        runtime = workload.max_runtime
+        runtime = field(workload, at.max_runtime)
         slot.runtime = INFINITY if runtime is None else runtime
-        slot.is_slice = workload.elastic is True or workload.replaces is not None
+        slot.is_slice = field(workload, at.elastic) is True or field(workload, at.replaces) is not None
         slot.workload = workload
         return 0
 
     cdef Slot new_slot(self, object workload, object reclaimed):
         """Enter a workload in the table, neither waiting nor running yet."""
         cdef Slot slot = Slot.__new__(Slot)
-        slot.key = workload.key
-        slot.route = self.route_for(workload.namespace, workload.queue)
-        cdef Shape shape = self.shapes.find(workload.pod_sets, slot.route.limit_ranges, reclaimed)
+        slot.key = field(workload, at.key)
+        slot.route = self.route_for(field(workload, at.namespace), field(workload, at.queue))
+        cdef Shape shape = self.shapes.find(field(workload, at.pod_sets), slot.route.limit_ranges, reclaimed)
         self.read_spec(slot, workload)
-        uid, created = workload.uid, workload.created
+        uid, created = field(workload, at.uid), field(workload, at.created)
         slot.uid = slot.key if uid is None else uid
         slot.arrival.order = self.next_order
         slot.arrival.dated = created is not None
@@ -129,12 +132,16 @@ cdef class Ledger:
         self.touch()
         return slot
 
-    cdef int submit(self, object workload) except -1:
-        """For a known workload, or a new one without a status."""
-        known = self.table.by_key.get(workload.key)
-        if known is None:
-            return self.enqueue(self.new_slot(workload, None), AS_ITS_CLASS)
-        return self.update(<Slot>known, workload, (<Slot>known).reclaimed)
+    cdef bint submit(self, object workload) except -1:
+        """Add or update a workload, or say no to a new one with a status, which has to be adopted."""
+        known = self.table.by_key.get(field(workload, at.key))
+        if known is not None:
+            self.update(<Slot>known, workload, (<Slot>known).reclaimed)
+        elif field(workload, at.status) is None:
+            self.enqueue(self.new_slot(workload, None), AS_ITS_CLASS)
+        else:
+            return False
+        return True
 
     def shape_for(self, workload, reclaimed):
         limit_ranges = self.route_for(workload.namespace, workload.queue).limit_ranges

@@ -1,6 +1,7 @@
 """Manifests of workloads."""
 
 from collections.abc import Iterator
+from sys import intern
 
 from shunter.kube.admissions import read_status
 from shunter.kube.manifest import Manifest
@@ -25,11 +26,11 @@ def read_workload(manifest: Manifest) -> Workload:
     pod_sets = _pod_sets(spec)
     return Workload(
         manifest.key,
-        spec.get("queueName", word) or "",
+        intern(spec.get("queueName", word) or ""),
         pod_sets,
         spec.get("priority", integer),
         metadata.get("creationTimestamp", timestamp),
-        manifest.namespace,
+        intern(manifest.namespace),
         _priority_class(spec, manifest.old),
         metadata.get("uid", word) or None,
         active=spec.get("active", flag) is not False,

@@ -32,9 +32,10 @@ def with_defaults(pod_set: PodSet, limit_ranges: Collection[LimitRange]) -> PodS
 
 def resource_violations(pod_set: PodSet, limit_ranges: Collection[LimitRange]) -> list[str]:
     """Why Kubernetes would refuse the pods of a pod set that has been through `with_defaults`."""
-    if pod_set.template is None and not limit_ranges:
+    template = _template(pod_set) if limit_ranges else pod_set.template
+    if template is None or not (limit_ranges or _sets_limits(template)):
         return []
-    template, limits = _template(pod_set), _limits(limit_ranges)
+    limits = _limits(limit_ranges)
     problems: list[str] = []
     for kind, containers in (("init container", template.init_containers), ("container", template.containers)):
         for number, container in enumerate(containers, 1):
@@ -92,6 +93,13 @@ def equivalence_key(pod_set: PodSet) -> Hashable:
         pod_set.affinity,
         layout,
     )
+
+
+def _sets_limits(template: PodTemplate) -> bool:
+    for container in (*template.init_containers, *template.containers):
+        if container.limits:
+            return True
+    return template.resources is not None
 
 
 def _template(pod_set: PodSet) -> PodTemplate:

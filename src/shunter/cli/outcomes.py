@@ -47,12 +47,12 @@ def single(result: Result, goal: float | None, seconds: float, as_json: bool) ->
         print_json(summary if goal is None else summary | {"p95Under": goal, "p95IsUnder": met})
         return
     _print_lines([tables.headline(result), tables.settings_line(result)])
-    _print_table(tables.queue_table(summary))
+    _print_table(tables.queue_table(summary, narrow=True))
     unit = noun(result.resource)
     lines = [
         f"Utilisation {summary['utilisation']:.1%} over {format_duration(summary['makespan'])}; "
         f"{format_work(summary['resourceSeconds'])} {unit}-hours of work done.",
-        f"{summary['evictions']:,} evictions; {format_work(summary['lostWork'])} {unit}-hours of work lost.",
+        f"Evictions: {summary['evictions']:,}; {format_work(summary['lostWork'])} {unit}-hours of work lost.",
         f"Mean response {format_duration(summary['meanResponse'])}; "
         f"mean bounded slowdown {summary['meanBoundedSlowdown']:,.2f}.",
     ]

@@ -40,18 +40,20 @@ def remarks(result: Result) -> list[str]:
     return [*(f"Skipped, {sentence}" for sentence in result.skipped.sentences()), *result.notes]
 
 
-def queue_table(summary: Mapping[str, Any]) -> TextTable:
+def queue_table(summary: Mapping[str, Any], *, narrow: bool = False) -> TextTable:
+    """`narrow` gives up the mean use where the evictions need its room."""
     evicted = summary["evictions"] > 0
+    with_use = not (narrow and evicted)
 
     def row(name: str, quota: float, figures: Mapping[str, Any]) -> list[str]:
         use = (figures["resourceSeconds"] + figures["lostWork"]) / (summary["makespan"] or 1)
-        amounts = [f"{figures['jobs']:,}", format_amount(quota), format_amount(use)]
+        amounts = [f"{figures['jobs']:,}", format_amount(quota), *[format_amount(use)] * with_use]
         return [name, *amounts, *_waits(figures), *(_losses(figures) * evicted)]
 
     queues = busiest_queues(summary)
     rest = len(queues) - MAX_QUEUE_ROWS
     return TextTable(
-        ["Queue", "Jobs", "Quota", "Mean use", *_WAITS, *(_loss_headings(summary) * evicted)],
+        ["Queue", "Jobs", "Quota", *["Mean use"] * with_use, *_WAITS, *(_loss_headings(summary) * evicted)],
         [row(name, summary["queues"][name]["quota"], summary["queues"][name]) for name in queues[:MAX_QUEUE_ROWS]],
         row("All queues", summary["capacity"], summary) if len(queues) > 1 else None,
         f"{rest:,} smaller queues are not listed; --json has them all." if rest > 0 else "",

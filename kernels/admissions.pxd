@@ -18,6 +18,7 @@ cdef class Admission:
     cdef Layout layout    # owns holding.layout
 
     cdef void set_layout(self, Layout layout) noexcept
+    cdef Admission copy(self)
     cdef Admission scaled(self, list counts)
 
 

@@ -27,18 +27,22 @@ cdef class Admission:
         self.layout = layout
         self.holding.layout = NULL if layout is None else <PyObject*>layout
 
-    cdef Admission scaled(self, list counts):
-        """A copy in which no pod set has more pods than `counts` says."""
+    cdef Admission copy(self):
+        """The copy is in no roster yet."""
         cdef Admission copy = new_admission(self.key, self.home, self.shape, self.holding.n_charges)
-        cdef Charge* charges = copy.holding.charges
-        cdef int32_t i, part
-        copy.holding = self.holding
-        copy.holding.charges = charges
-        copy.holding.taken = False
-        copy.uid = self.uid
+        memcpy(copy.holding.charges, self.holding.charges, self.holding.n_charges * sizeof(Charge))
+        memcpy(copy.counts, self.counts, self.shape.n_parts * sizeof(int32_t))
+        copy.holding.admitted_at = self.holding.admitted_at
+        copy.holding.stopping = self.holding.stopping
         copy.revised = self.revised
         copy.set_layout(self.layout)
-        memcpy(charges, self.holding.charges, self.holding.n_charges * sizeof(Charge))
+        return copy
+
+    cdef Admission scaled(self, list counts):
+        """A copy in which no pod set has more pods than `counts` says."""
+        cdef Admission copy = self.copy()
+        cdef Charge* charges = copy.holding.charges
+        cdef int32_t i, part
         for part in range(self.shape.n_parts):
             copy.counts[part] = min(self.counts[part], <int32_t>counts[part])
         for i in range(self.holding.n_charges):

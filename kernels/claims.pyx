@@ -83,7 +83,7 @@ cdef class Claims:
         cdef Charge* charges
         cdef int32_t i
         for slot in sorted(self.ledger.claimants.values(), key=by_rank):
-            stand_in = slot.details.claim.scaled(slot.shape.counts)
+            stand_in = slot.details.claim.copy()
             self.ledger.label(slot, stand_in)
             stand_in.holding.stopping = stand_in.holding.is_claim = True
             if stand_in.layout is not None:

@@ -1,4 +1,7 @@
-"""Preemption under fair sharing: take from the subtree with the highest share, while that stays fair."""
+"""Preemption under fair sharing: take from the subtree with the highest share, while that stays fair.
+
+The search opens a cohort, and looks into a queue, only when its share makes it the next to give.
+"""
 
 cimport cython
 from cpython.mem cimport PyMem_Free
@@ -14,27 +17,27 @@ from shunter._kernels.victims cimport Filter, VictimSearch, borrows_contested, f
 
 
 cdef struct Branch:
-    # A node with candidates in it or below it. The branches of a subtree are contiguous, in preorder.
+    # A node that may have candidates in it or below it.
     Node* node
-    Node* ours        # the two members of the lowest common cohort whose shares are compared;
-    Node* theirs      # NULL on the head's own path
-    int32_t end       # one past its last descendant
+    Node* ours            # the two members of the lowest common cohort whose shares are compared;
+    Node* theirs          # NULL on the head's own path
+    bint opened           # the fields below are filled in
     bint spent
-    bint barred       # the queue gave a victim that turned out unfair
-    Holding* first
+    bint barred           # the queue gave a victim that turned out unfair
+    int32_t first_member  # a cohort's branches
+    int32_t end_member
+    Holding* first        # a queue's candidates
     Holding* next
-    Holding* refused  # the first that the first strategy turned down
+    Holding* refused      # the first that the first strategy turned down
 
 
 @cython.final
 cdef class FairSearch(VictimSearch):
-    cdef Branch* branches
+    cdef Branch* branches  # the root first
     cdef int32_t n_branches
     cdef int32_t capacity
-    cdef Filter own_filter
-    cdef Filter cohort_filter
-    cdef bint reclaiming  # within its nominal quota, so shares don't matter
-    cdef bint hopeful     # some candidate could be the first victim
+    cdef bint reclaiming   # within its nominal quota, so shares don't matter
+    cdef bint by_final_share
 
     def __dealloc__(self):
         PyMem_Free(self.branches)
@@ -46,9 +49,8 @@ cdef class FairSearch(VictimSearch):
         try:
             self.reclaiming = self.rules.reclaim_within_nominal and not borrows_contested(&self.contested, self.home)
             self.n_branches = 0
-            self.hopeful = False
-            self.add_path(self.home.root)
-            while self.hopeful and self.run():
+            self.add_branch(self.home if self.policy.within_cohort == NOBODY else self.home.root, NULL, NULL)
+            while self.run():
                 self.fill_back(True)
                 if not (self.rules.stable_fair_preemption and self.bar_unfair_victims()):
                     return True
@@ -57,100 +59,98 @@ cdef class FairSearch(VictimSearch):
         finally:
             charge_all(self.wanted.items, self.wanted.size, -1)
 
-    cdef int32_t open_branch(self, Node* node, Node* ours, Node* theirs, Holding* first) except -1:
+    cdef inline int add_branch(self, Node* node, Node* ours, Node* theirs) except -1:
         reserve(&self.branches, &self.capacity, self.n_branches + 1, sizeof(Branch))
-        self.branches[self.n_branches] = Branch(
-            node, ours, theirs, self.n_branches + 1, False, False, first, NULL, NULL
-        )
+        self.branches[self.n_branches] = Branch(node, ours, theirs, False, False, False, 0, 0, NULL, NULL, NULL)
         self.n_branches += 1
-        return self.n_branches - 1
-
-    cdef void close_branch(self, int32_t index) noexcept:
-        self.branches[index].end = self.n_branches
-        if self.n_branches == index + 1:
-            self.n_branches = index
-
-    cdef int add_path(self, Node* node) except -1:
-        """Add the subtree of a node that the head's queue is in."""
-        cdef Holding* first
-        if node == self.home:
-            self.own_filter = self.filter_for(self.policy.within_queue)
-            first = NULL if self.policy.within_queue == NOBODY else first_candidate(self, node, self.own_filter)
-            if first != NULL:
-                self.open_branch(node, NULL, NULL, first)
-                self.hopeful = True
-            return 0
-        cdef int32_t index = self.open_branch(node, NULL, NULL, NULL)
-        cdef Node* member = NULL if self.policy.within_cohort == NOBODY else node.first_busy
-        cdef Node* ours = self.home
-        while ours.parent != node:
-            ours = ours.parent
-        self.cohort_filter = self.filter_for(self.policy.within_cohort)
-        self.add_path(ours)
-        while member != NULL:
-            if member != ours:
-                self.add_rival(member, ours, member)
-            member = member.next_busy
-        self.close_branch(index)
         return 0
 
-    cdef int add_rival(self, Node* node, Node* ours, Node* theirs) except -1:
-        cdef Holding* first
-        if node.is_queue:
-            if node.admitting and borrows_contested(&self.contested, node):
-                first = first_candidate(self, node, self.cohort_filter)
-                if first != NULL:
-                    self.open_branch(node, ours, theirs, first)
-                    self.hopeful |= self.reclaiming or compare_shares(share_of(ours), share_of(theirs)) <= 0
-            return 0
-        if not share_of(node).borrowing:
-            return 0
-        cdef int32_t index = self.open_branch(node, ours, theirs, NULL)
-        cdef Node* member = node.first_busy
+    cdef int open_cohort(self, int32_t index) except -1:
+        """Add its members that borrow or lead to the head. This moves the branches."""
+        cdef Branch cohort = self.branches[index]
+        cdef Node* member = cohort.node.first_busy
+        cdef Node* ours = cohort.ours
+        cohort.opened, cohort.first_member = True, self.n_branches
+        if ours == NULL:
+            ours = self.home
+            while ours.parent != cohort.node:
+                ours = ours.parent
+            self.add_branch(ours, NULL, NULL)
         while member != NULL:
-            self.add_rival(member, ours, theirs)
+            if member != ours and share_of(member).borrowing:
+                self.add_branch(member, ours, member if cohort.theirs == NULL else cohort.theirs)
             member = member.next_busy
-        self.close_branch(index)
+        cohort.end_member = self.n_branches
+        self.branches[index] = cohort
         return 0
 
-    cdef bint outranks(self, Branch* a, Branch* b) noexcept:
-        """Whether `a` gives before its sibling `b`."""
-        cdef int by_share = compare_shares(share_of(a.node), share_of(b.node))
-        if by_share != 0:
-            return by_share > 0
+    cdef inline Filter allowed_in(self, Branch* queue) noexcept:
+        return self.filter_for(self.policy.within_queue if queue.ours == NULL else self.policy.within_cohort)
+
+    cdef bint can_give(self, Branch* queue) noexcept:
+        if not queue.opened:
+            queue.opened = True
+            if (
+                self.policy.within_queue != NOBODY if queue.ours == NULL
+                else queue.node.admitting and borrows_contested(&self.contested, queue.node)
+            ):
+                queue.first = queue.next = first_candidate(self, queue.node, self.allowed_in(queue))
+        return queue.next != NULL
+
+    cdef bint wins_tie(self, Branch* a, Branch* b) noexcept:
+        """Whether `a` gives before its sibling `b` of equal share."""
         if not (a.node.is_queue and b.node.is_queue):
             return a.node.rank < b.node.rank if a.node.is_queue == b.node.is_queue else b.node.is_queue
         if a.next.stopping == b.next.stopping and (a.ours == NULL or b.ours == NULL):
             return b.ours == NULL
         return evicts_before(a.next, b.next)
 
-    cdef Branch* next_queue(self, int32_t index) noexcept:
-        """Descend by highest share to a queue that can still give, or return NULL."""
-        cdef Branch* branch = &self.branches[index]
+    cdef Branch* highest_member(self, Branch* cohort) noexcept:
+        cdef Branch* best = NULL
         cdef Branch* member
-        cdef Branch* best
+        cdef Share share
         cdef int32_t i
-        if branch.node.is_queue:
-            return branch if branch.next != NULL else NULL
+        cdef int by_share
+        for i in range(cohort.first_member, cohort.end_member):
+            member = &self.branches[i]
+            if member.spent:
+                continue
+            share = share_of(member.node)
+            by_share = 1 if best == NULL else compare_shares(share, best.node.share)
+            if by_share < 0:
+                continue
+            if (member.ours != NULL and not share.borrowing) or (member.node.is_queue and not self.can_give(member)):
+                member.spent = True
+            elif by_share > 0 or self.wins_tie(member, best):
+                best = member
+        return best
+
+    cdef bint is_out_of_reach(self, Branch* branch) noexcept:
+        """A share only falls when a workload goes, so where it is too low already, every candidate fails."""
+        if branch.ours == NULL or self.reclaiming:
+            return False
+        return compare_shares(share_of(branch.ours), share_of(branch.theirs)) >= (1 if self.by_final_share else 0)
+
+    cdef int32_t next_queue(self, int32_t index) except -2:
+        """Descend by highest share to a queue that can still give, or return -1."""
+        cdef Branch* best
+        cdef int32_t member, found
+        if self.branches[index].node.is_queue:
+            return index if self.can_give(&self.branches[index]) else -1
+        if not self.branches[index].opened:
+            self.open_cohort(index)
         while True:
-            best, i = NULL, index + 1
-            while i < branch.end:
-                member = &self.branches[i]
-                i = member.end
-                if member.spent:
-                    continue
-                if member.node.is_queue and member.next == NULL:
-                    member.spent = True
-                elif member.ours != NULL and not share_of(member.node).borrowing:
-                    member.spent = True
-                elif best == NULL or self.outranks(member, best):
-                    best = member
+            best = self.highest_member(&self.branches[index])
             if best == NULL:
-                return NULL
-            member = self.next_queue(best - self.branches)
-            if member != NULL:
-                return member
-            best.spent = True
+                return -1
+            member = best - self.branches
+            if not self.is_out_of_reach(best):
+                found = self.next_queue(member)
+                if found >= 0:
+                    return found
+            elif self.branches[self.branches[index].first_member].spent:
+                return -1  # The head's own side has given all it can, and the other shares are lower still.
+            self.branches[member].spent = True
 
     cdef bint run(self) except -1:
         cdef Branch* branch
@@ -159,54 +159,52 @@ cdef class FairSearch(VictimSearch):
         for i in range(self.n_branches):
             branch = &self.branches[i]
             branch.spent, branch.next, branch.refused = branch.barred, branch.first, NULL
-        branch = self.next_queue(0)
-        while branch != NULL:
+        self.by_final_share = self.rules.final_share_rule
+        i = self.next_queue(0)
+        while i >= 0:
+            branch = &self.branches[i]
             candidate = self.first_allowed(branch)
             if candidate != NULL and self.take(candidate, branch.node, self.cause_for(branch), True):
                 return True
-            branch = self.next_queue(0)
-        if not (self.rules.final_share_rule and self.rules.initial_share_rule):
+            i = self.next_queue(0)
+        if self.reclaiming or not (self.rules.final_share_rule and self.rules.initial_share_rule):
             return False
 
-        # The second strategy takes at most one workload from each queue.
+        # The second strategy takes from each queue at most the first workload that the other did not.
         for i in range(self.n_branches):
             branch = &self.branches[i]
-            branch.spent, branch.next = False, branch.refused
-        branch = self.next_queue(0)
-        while branch != NULL:
+            branch.spent = branch.barred
+            if branch.refused != NULL:
+                branch.next = branch.refused
+        self.by_final_share = False
+        i = self.next_queue(0)
+        while i >= 0:
+            branch = &self.branches[i]
             candidate, branch.next = branch.next, NULL
-            if compare_shares(share_of(branch.ours), share_of(branch.theirs)) < 0:
-                if self.take(candidate, branch.node, FAIR_SHARING, True):
-                    return True
-            branch = self.next_queue(0)
+            if self.take(candidate, branch.node, FAIR_SHARING, True):
+                return True
+            i = self.next_queue(0)
         return False
 
-    cdef Cause cause_for(self, Branch* branch) noexcept:
-        return IN_QUEUE if branch.ours == NULL else RECLAMATION if self.reclaiming else FAIR_SHARING
+    cdef Cause cause_for(self, Branch* queue) noexcept:
+        return IN_QUEUE if queue.ours == NULL else RECLAMATION if self.reclaiming else FAIR_SHARING
 
-    cdef Holding* first_allowed(self, Branch* branch) noexcept:
+    cdef Holding* first_allowed(self, Branch* queue) noexcept:
         """Advance past the queue's first candidate that the first strategy allows, and return it, or NULL."""
-        cdef Holding* candidate = branch.next
-        cdef Filter allowed = self.own_filter if branch.ours == NULL else self.cohort_filter
+        cdef Holding* candidate = queue.next
+        cdef Filter allowed = self.allowed_in(queue)
         cdef Share ours
-        cdef int before
-        if self.cause_for(branch) == FAIR_SHARING:
-            ours = share_of(branch.ours)
-            before = compare_shares(ours, share_of(branch.theirs))
-            # A share only falls when a workload goes, so where it is too low already, all fail.
-            if before > 0 or (before == 0 and not self.rules.final_share_rule):
-                candidate = NULL
-            while candidate != NULL and self.rules.final_share_rule:
-                if compare_shares(ours, share_changed(branch.theirs, candidate, -1)) <= 0:
-                    break
+        if self.by_final_share and self.cause_for(queue) == FAIR_SHARING:
+            ours = share_of(queue.ours)
+            while candidate != NULL and compare_shares(ours, share_changed(queue.theirs, candidate, -1)) > 0:
+                if queue.refused == NULL:
+                    queue.refused = candidate
                 candidate = next_candidate(self, candidate.next, allowed)
-            if candidate != branch.next and branch.refused == NULL:
-                branch.refused = branch.next
-        branch.next = NULL if candidate == NULL else next_candidate(self, candidate.next, allowed)
+        queue.next = NULL if candidate == NULL else next_candidate(self, candidate.next, allowed)
         return candidate
 
     cdef bint bar_unfair_victims(self) noexcept:
-        """Bar each queue with a victim that no strategy allows once the others are put back (Kueue 14543)."""
+        """The improvement stable-fair-preemption (Kueue 14543): check each victim again once others are put back."""
         cdef Victim* victim
         cdef Branch* branch
         cdef bint any_barred = False

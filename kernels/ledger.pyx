@@ -259,6 +259,7 @@ cdef class Ledger:
         return 0
 
     cdef int remove(self, Slot slot, bint wake) except -1:
+        self.table.fetch_ahead(slot)
         self.dequeue(slot)
         cdef Queue queue = slot.route.queue if slot.admission is None else self.let_go(slot).home
         if wake and queue is not None:

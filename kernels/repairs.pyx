@@ -98,7 +98,7 @@ cdef int commit_repair(Ledger ledger, Attempt attempt, Decisions decisions) exce
     if attempt.outcome == BLOCKED:
         return evict_stranded(ledger, slot, decisions)
     undo_repair(attempt)
-    cdef Admission repaired = attempt.old.scaled(attempt.old.shape.counts)
+    cdef Admission repaired = attempt.old.copy()
     repaired.set_layout(attempt.layout)
     repaired.revised = True
     slot.details.superseded = ledger.let_go(slot)

@@ -35,6 +35,7 @@ cdef class Restorer:
     cdef object queue_named
     cdef object build_admission
     cdef dict moments
+    cdef dict models  # an Admission for each distinct thing held, to copy
     cdef list preemptions
     cdef list slots
 
@@ -44,6 +45,7 @@ cdef class Restorer:
         self.queue_named = queue_named
         self.build_admission = build_admission
         self.moments = {}
+        self.models = {}
 
     def restore(self, record, list workloads not None, dict cohorts not None):
         """The ledger must have the configuration, and no workloads."""
@@ -87,9 +89,14 @@ cdef class Restorer:
     cdef Admission admission(self, str key, object record):
         if record is None:
             return None
-        shape = self.ledger.shapes.find(self.pod_sets_at(record.pod_sets), (), None)
-        parts = [(part.count, part.usage, part.domains and dict(part.domains)) for part in record.parts]
-        cdef Admission admission = self.build_admission(key, record.queue, shape, parts)
+        holds = (record.queue, record.pod_sets, record.parts)
+        cdef Admission admission = self.models.get(holds)
+        if admission is None:
+            shape = self.ledger.shapes.find(self.pod_sets_at(record.pod_sets), (), None)
+            parts = [(part.count, part.usage, part.domains and dict(part.domains)) for part in record.parts]
+            admission = self.models[holds] = self.build_admission(key, record.queue, shape, parts)
+        admission = admission.copy()
+        admission.key = key
         admission.holding.admitted_at = time_of(record.at)
         admission.holding.stopping = record.stopping
         admission.revised = record.revised

@@ -12,17 +12,17 @@ Total = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 BaseUnits = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
-class Saved(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Saved(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     pass
 
 
-class SavedPart(Saved):
+class SavedPart(Saved, frozen=True):
     count: Count
     usage: tuple[tuple[str, str, BaseUnits], ...]  # flavor, resource, amount
     domains: tuple[tuple[tuple[str, ...], Count], ...] | None = None
 
 
-class SavedAdmission(Saved):
+class SavedAdmission(Saved, frozen=True):
     queue: str
     pod_sets: Count  # index into the snapshot's table
     parts: tuple[SavedPart, ...]
@@ -31,13 +31,13 @@ class SavedAdmission(Saved):
     revised: bool = False
 
 
-class SavedProgress(Saved):
+class SavedProgress(Saved, frozen=True):
     tried: list[tuple[Count, str, Count]]  # pod set, resource, position of the last flavor tried
     generation: Total
     cycle: Total
 
 
-class SavedPreemption(Saved):
+class SavedPreemption(Saved, frozen=True):
     queue: str
     cycle: Total
     standing: Count
@@ -45,7 +45,7 @@ class SavedPreemption(Saved):
     earlier_sticky: str | None = None
 
 
-class SavedDetails(Saved):
+class SavedDetails(Saved, frozen=True):
     progress: SavedProgress | None = None
     reclaimed: dict[str, Count] | None = None
     not_before: float | None = None
@@ -61,7 +61,7 @@ class SavedDetails(Saved):
     rounds: Count = 0
 
 
-class SavedSlot(Saved):
+class SavedSlot(Saved, frozen=True):
     place: Literal["active", "parked", "gone"] | None = None  # gone: replaced, but kept in case that fails
     time: float | None = None  # for queue order, where it isn't the creation time
     dated: bool = True
@@ -74,13 +74,13 @@ class SavedSlot(Saved):
     details: SavedDetails | None = None
 
 
-class SavedClass(Saved):
+class SavedClass(Saved, frozen=True):
     pod_sets: Count
     counts: list[Count]
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 
 
-class SavedQueue(Saved):
+class SavedQueue(Saved, frozen=True):
     name: str
     generation: Total = 0
     sticky: str | None = None
@@ -94,7 +94,7 @@ class SavedQueue(Saved):
     preemptions_total: dict[str, int] = {}
 
 
-class SavedLedger(Saved):
+class SavedLedger(Saved, frozen=True):
     now: float | None
     latest: float | None
     cycles: Total

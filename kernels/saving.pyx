@@ -67,10 +67,12 @@ cdef class Saver:
     cdef dict pod_sets
     cdef dict preemptions
     cdef dict positions
+    cdef dict known_parts
 
     def __cinit__(self):
         self.pod_sets = {}
         self.preemptions = {}
+        self.known_parts = {}
 
     cdef object slot(self, Slot slot):
         workload = slot.workload
@@ -123,6 +125,22 @@ cdef class Saver:
     cdef object admission(self, Admission admission):
         if admission is None:
             return None
+        # Most admissions hold the same as many others, and charges and counts are one block.
+        cdef char* block = <char*>admission.holding.charges
+        holds = (admission.layout, block[:<char*>(admission.counts + admission.shape.n_parts) - block])
+        parts = self.known_parts.get(holds)
+        if parts is None:
+            parts = self.known_parts[holds] = self.parts(admission)
+        return saved.SavedAdmission(
+            admission.home.name,
+            self.pod_sets.setdefault(admission.shape.pod_sets, len(self.pod_sets)),
+            parts,
+            admission.holding.admitted_at,
+            admission.holding.stopping,
+            admission.revised,
+        )
+
+    cdef tuple parts(self, Admission admission):
         cdef Charge* charge
         cdef int32_t i
         usage = [[] for _ in admission.shape.pod_sets]
@@ -137,14 +155,7 @@ cdef class Saver:
             parts.append(
                 saved.SavedPart(admission.counts[i], tuple(usage[i]), tuple(domains.items()) if domains else None)
             )
-        return saved.SavedAdmission(
-            admission.home.name,
-            self.pod_sets.setdefault(admission.shape.pod_sets, len(self.pod_sets)),
-            tuple(parts),
-            admission.holding.admitted_at,
-            admission.holding.stopping,
-            admission.revised,
-        )
+        return tuple(parts)
 
     cdef object queue(self, Queue queue):
         cdef Peers peers

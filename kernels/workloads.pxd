@@ -125,6 +125,7 @@ cdef class SlotTable:
     cdef int32_t first_free
 
     cdef int add(self, Slot slot) except -1
+    cdef void fetch_ahead(self, Slot slot) noexcept
     cdef int remove(self, Slot slot) except -1
     cdef void join(self, Slot slot, Route route) noexcept
     cdef void leave(self, Slot slot) noexcept

@@ -3,10 +3,11 @@
 cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY
 
 from shunter._kernels.buffers cimport reserve
-from shunter._kernels.heap cimport heap_free
+from shunter._kernels.heap cimport heap_free, prefetch
 from shunter._kernels.running cimport compare_text
 
 
@@ -119,6 +120,15 @@ cdef class SlotTable:
         self.slots[slot.index] = slot
         self.join(slot, slot.route)
         return 0
+
+    cdef void fetch_ahead(self, Slot slot) noexcept:
+        """Start loading what removing a slot will touch. Among many workloads, each is a cache miss."""
+        prefetch(<void*>slot.workload)
+        prefetch(<void*>slot.admission)
+        prefetch(<void*>slot.route)
+        prefetch(&self.links[slot.index])
+        prefetch(&self.index.position[slot.index])
+        prefetch(PySequence_Fast_ITEMS(self.slots) + slot.index)
 
     cdef int remove(self, Slot slot) except -1:
         del self.by_key[slot.key]

@@ -36,7 +36,7 @@ class State(msgspec.Struct):
     pod_sets: list[tuple[PodSet, ...]]
 
 
-class _SavedWorkload(Saved):
+class _SavedWorkload(Saved, frozen=True):
     """The fields of Workload, in its order."""
 
     key: str
@@ -55,7 +55,7 @@ class _SavedWorkload(Saved):
     status: dict[str, Any] | None = None
 
 
-class _Body(Saved):
+class _Body(Saved, frozen=True):
     config: dict[str, Any]
     objects: list[tuple[str, dict[str, Any]]]
     pod_sets: list[list[dict[str, Any]]]

@@ -3,30 +3,54 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNELS := $(shell find kernels -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: build test lint clean
+# Arguments for pytest, such as BENCH='-k throughput --benchmark-autosave'.
+BENCH ?=
+
+.PHONY: demo test lint bench sanitize build tools clean
+
+demo: build
+	$(BIN)/shunter demo --report demo-report.html
+
+test: tools
+	$(BIN)/pytest -q
+
+# cython-lint runs pycodestyle from the PATH, and mypy needs the kernels under the name that they are installed as.
+lint: tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint kernels
+	rm -rf build/typed && mkdir -p build/typed
+	cp -Rp src/shunter build/typed && cp -Rp kernels build/typed/shunter/_kernels
+	$(BIN)/mypy build/typed/shunter
+
+bench: tools
+	$(BIN)/pytest -qs bench --benchmark-columns=min,median,rounds $(BENCH)
+
+# A second copy of the package, with bounds checks, ASan and UBSan. Needs GCC. Python's own allocator would hide
+# overruns, and Python never frees all that it has.
+sanitize: tools
+	SHUNTER_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
+	PYTHONPATH="$(abspath build/sanitize/lib)" PYTHONMALLOC=malloc NUMBA_BOUNDSCHECK=1 ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest -q --capture=sys tests/core tests/topology tests/scheduling_queue tests/test_state_machine.py tests/test_conformance.py
 
 build: $(VENV)/.built
+tools: build $(VENV)/.tools
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet 'pip>=25.1' 'setuptools>=77' 'Cython>=3.1'
+	@echo "Compiling the kernels; this takes a few minutes, once."
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[report]'
 	touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(VENV)/.installed setup.py $(KERNELS)
 	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
-test: build
-	$(BIN)/pytest -q
-
-# mypy needs the kernels under the name that they are installed as.
-lint: build
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	PATH=$(abspath $(BIN)):$$PATH cython-lint $(KERNELS)
-	rm -rf build/typed && mkdir -p build/typed
-	cp -Rp src/shunter build/typed && cp -Rp kernels build/typed/shunter/_kernels
-	$(BIN)/mypy build/typed/shunter
+$(VENV)/.tools: $(VENV)/.installed
+	$(BIN)/pip install --quiet --group dev
+	touch $@
 
 clean:
 	rm -rf build dist $(VENV)

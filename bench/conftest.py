@@ -1,13 +1,8 @@
 """The --peer option, and the tables at the end of a run."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from rich.console import Console
 from rich.table import Table
-
-sys.path.insert(0, str(Path(__file__).parent))
 
 TABLES = {}
 

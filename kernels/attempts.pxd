@@ -98,6 +98,10 @@ cdef class Attempt:
     cdef Admission admission(self)
 
 
+cdef inline bint is_blocked(Attempt attempt) noexcept:
+    return attempt.mode == NO_FIT or (attempt.mode == PREEMPT and not attempt.victims.size)
+
+
 cdef inline int lift(Holding* holding, Placer placer) except -1:
     """Take a running workload's usage away for a trial; its nodes too, unless `placer` is None."""
     holding.lifted += 1

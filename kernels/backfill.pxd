@@ -30,7 +30,7 @@ cdef class Backfill:
     cdef Ledger ledger
     cdef Nominator nominator
     cdef Attempt candidate
-    cdef Ending* endings  # of one tree, earliest first
+    cdef Ending* endings  # earliest first
     cdef int32_t n_endings
     cdef int32_t capacity
     cdef Heap lineup      # slots that may start, in queue order
@@ -44,7 +44,7 @@ cdef class Backfill:
     cdef bint fits(self, Slot slot, Queue queue, int outlook) except -1
     cdef double deadline(self) except? -1
     cdef int line_up(self, Peers peers, double deadline) except -1
-    cdef int list_endings(self, Node* root) except -1
+    cdef int list_endings(self, list heads) except -1
     cdef int add_endings(self, Node* node) except -1
     cdef Reservation reserve_for(self, Slot slot)
     cdef int look_ahead(self, Reservation reservation, int sign) except -1

@@ -54,7 +54,9 @@ cdef class Backfill:
         try:
             for slot in sorted(heads, key=by_rank):
                 if self.fits(slot, slot.route.queue, IF_EMPTY):
-                    by_tree.setdefault(<QuotaNode>slot.route.queue.node.root.owner, []).append(slot)
+                    # Trees may share nodes, so with a topology all are taken as one.
+                    root = <QuotaNode>slot.route.queue.node.root.owner if self.ledger.placer is None else None
+                    by_tree.setdefault(root, []).append(slot)
                 else:
                     # No reservation could ever be met, so the next workload gets one.
                     self.ledger.pending.park_class_of(slot)
@@ -70,6 +72,7 @@ cdef class Backfill:
         cdef Slot slot, head
         cdef Peers peers
         cdef Queue queue
+        cdef dict reserved = None
         self.reservations = None
         for slot in heads:
             queue = slot.route.queue
@@ -81,10 +84,11 @@ cdef class Backfill:
             if not classes:
                 continue
             if self.reservations is None:
-                self.list_endings(queue.node.root)
-                self.reservations = [self.reserve_for(head) for head in heads]
-                self.reservations = [reservation for reservation in self.reservations if reservation is not None]
-            self.fill_queue(queue, classes, decisions)
+                self.list_endings(heads)
+                reserved = {head: self.reserve_for(head) for head in heads}
+                self.reservations = [reservation for reservation in reserved.values() if reservation is not None]
+            if reserved[slot] is not None:
+                self.fill_queue(queue, classes, decisions)
         return 0
 
     cdef int fill_queue(self, Queue queue, list classes, Decisions decisions) except -1:
@@ -157,9 +161,14 @@ cdef class Backfill:
                 )
         return 0
 
-    cdef int list_endings(self, Node* root) except -1:
+    cdef int list_endings(self, list heads) except -1:
+        """Of the heads' trees, and of those with workloads on nodes."""
+        cdef Slot head
+        cdef QuotaNode node
+        queues = [head.route.queue for head in heads] + list(self.ledger.placed)
         self.n_endings = 0
-        self.add_endings(root)
+        for node in {<QuotaNode>node.node.root.owner for node in queues}:
+            self.add_endings(&node.node)
         if self.n_endings:
             qsort(self.endings, self.n_endings, sizeof(Ending), compare_endings)
         return 0
@@ -224,12 +233,22 @@ cdef class Backfill:
             self.candidate.set_reserved(False)
             self.look_ahead(reservation, -1)
 
-    def expected_start(self, Slot slot not None):
-        """The shadow time of a head; infinite if it waits for a workload without an estimate."""
-        self.list_endings(slot.route.queue.node.root)
-        cdef Reservation reservation = self.reserve_for(slot)
-        self.candidate.end()
-        return None if reservation is None else reservation.shadow
+    def foresee(self, Slot head not None, Slot slot not None):
+        """The head's shadow time, or None if it isn't blocked, and whether its reservation keeps `slot` waiting."""
+        cdef Reservation reservation
+        try:
+            if self.fits(head, head.route.queue, AS_IT_IS):
+                return None, False
+            self.list_endings([head])
+            reservation = self.reserve_for(head)
+            if reservation is None:
+                return None, False
+            self.reservations = [reservation]
+            fits = self.fits(slot, slot.route.queue, AS_IT_IS)
+            return reservation.shadow, fits and not ends_by(self.ledger.now + slot.runtime, self.deadline())
+        finally:
+            self.candidate.end()
+            self.reservations = None
 
 
 cdef inline bint ends_by(double end, double deadline) noexcept:

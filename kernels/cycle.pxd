@@ -44,3 +44,6 @@ cdef class Cycle:
     cdef Room room_for(self, Attempt attempt) except? NO_NODES
     cdef int lift_leaving(self, Attempt attempt, bint lifting) except -1
     cdef int undo_trials(self) except -1
+
+
+cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1

@@ -10,9 +10,8 @@ from cpython.mem cimport PyMem_Free
 
 from shunter._kernels.attempts cimport (
     ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, PREEMPT, SKIPPED, UNDECIDED, WAITING, Victim,
-    add_victim, lift, lower,
+    add_victim, is_blocked, lift, lower,
 )
-from shunter._kernels.flavors cimport IF_EMPTY, WITH_VICTIMS
 from shunter._kernels.ordering cimport Tournament
 from shunter._kernels.outcomes cimport commit, recall_progress
 from shunter._kernels.pending cimport ACTIVE
@@ -26,10 +25,6 @@ from shunter._kernels.workloads cimport NOWHERE, rounds_of
 from shunter._kernels.claims import by_rank
 from shunter._kernels.classical_victims import ClassicalSearch
 from shunter._kernels.fair_victims import FairSearch
-
-
-cdef inline bint is_blocked(Attempt attempt) noexcept:
-    return attempt.mode == NO_FIT or (attempt.mode == PREEMPT and not attempt.victims.size)
 
 
 cdef bint overlaps(Attempt attempt) noexcept:
@@ -294,7 +289,10 @@ cdef class Cycle:
         self.ledger.pending.leave(admitted.slot)
         if not queue.n_active or queue.node.parent == NULL:
             return 0
-        cdef Attempt attempt = self.begin(self.ledger.pending.head(queue), queue)
+        cdef Slot head = self.ledger.pending.head(queue)
+        if head.is_slice or head.resizing:
+            return 0  # What it replaces may have been admitted in this very cycle.
+        cdef Attempt attempt = self.begin(head, queue)
         self.nominate(attempt)
         if attempt.outcome == UNDECIDED and attempt.mode == FIT:
             self.order.add(self.n_attempts - 1)
@@ -322,44 +320,6 @@ cdef class Cycle:
                     self.ledger.enqueue(attempt.slot, ACTIVE)  # The cycle was interrupted after a refill.
             attempt.end()
         return 0
-
-    def diagnose(self, Slot slot not None):
-        """Nominate a waiting workload without consequence, and return what stood in its way."""
-        cdef Attempt attempt
-        cdef int32_t i
-        self.ledger.tree.refresh()
-        try:
-            attempt = self.begin(slot, slot.route.queue)
-            if slot.resizing or slot.is_slice:
-                find_old_slice(self, attempt)
-            self.nominator.outlook = IF_EMPTY
-            self.nominator.nominate(attempt)
-            possible = attempt.mode == FIT
-            self.nominator.outlook = WITH_VICTIMS
-            self.nominator.notes = notes = []
-            self.nominator.nominate(attempt)
-            self.nominator.notes = None
-            fits = attempt.mode == FIT
-            victims = [
-                self.ledger.table.slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)
-            ]
-            claimed = False
-            if fits and self.ledger.claimants:
-                self.claims.post()
-                self.claims.nominate(self.nominator, attempt)
-                claimed = is_blocked(attempt)
-            return {"possible": possible, "fits": fits, "claimed": claimed, "victims": victims, "notes": notes}
-        finally:
-            self.nominator.notes = None
-            self.nominator.outlook = WITH_VICTIMS
-            self.undo_trials()
-
-    def expected_start(self, Slot slot not None):
-        """For the head of a Backfill queue, the time of its reservation; otherwise None."""
-        cdef Queue queue = slot.route.queue
-        if queue.policy.strategy != BACKFILL or not queue.n_active or self.ledger.pending.head(queue) is not slot:
-            return None
-        return self.backfill.expected_start(slot)
 
 
 cdef int lift_all(Victims* victims, Attempt attempt, bint lifting) except -1:

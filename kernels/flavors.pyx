@@ -91,7 +91,7 @@ cdef class Nominator:
         for i in range(0 if attempt.counts_fixed else attempt.shape.n_parts):
             attempt.counts[i] = attempt.shape.parts[i].count
         if not self.try_counts(attempt) and attempt.shape.reducible:
-            if self.rules.partial_admission and not attempt.counts_fixed:
+            if self.rules.partial_admission and not (attempt.counts_fixed or attempt.slot.resizing):
                 self.try_fewer_pods(attempt)
         if not (attempt.victims.size and attempt.n_asks):
             return 0

@@ -33,6 +33,7 @@ cdef class Ledger:
     cdef int64_t cycles               # that had a head
     cdef int64_t epoch                # grows with every change that could alter a decision
     cdef int64_t calm                 # grows with every such change that comes from outside
+    cdef dict placed                  # as keys, the queues that may have workloads on nodes
     # Slots by key, each in the order that they came.
     cdef dict claimants               # have a claim
     cdef dict repairs                 # run, and have lost a node

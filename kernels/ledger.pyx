@@ -25,7 +25,7 @@ cdef void set_shape(Slot slot, Shape shape) noexcept:
 
 
 cdef int tally(dict counts, str reason, int change) except -1:
-    counts[reason] = counts.get(reason, 0) + change
+    counts[reason] = max(counts.get(reason, 0) + change, 0)
     return 0
 
 
@@ -56,6 +56,7 @@ cdef class Ledger:
         self.shapes = ShapeTable(compile_shape)
         self.routes = {}
         self.priorities = {}
+        self.placed = {}
         self.claimants = {}
         self.repairs = {}
         self.suspects = {}
@@ -102,7 +103,8 @@ cdef class Ledger:
             name = field(workload, at.priority_class)
             priority = 0 if name is None else self.priorities.get(name)
             slot.held |= priority is None
-        slot.priority = priority or 0
+        if priority is not None:
+            slot.priority = priority
         runtime = field(workload, at.max_runtime)
         slot.runtime = INFINITY if runtime is None else runtime
         slot.is_slice = field(workload, at.elastic) is True or field(workload, at.replaces) is not None
@@ -243,8 +245,10 @@ cdef class Ledger:
             slot.admission.holding.stopping or slot.admission.home is not slot.route.queue
         ):
             return 0
-        if slot.details is not None and slot.details.not_before > self.now:
-            return self.pending.delay(slot)
+        if slot.details is not None:
+            if slot.details.not_before > self.now:
+                return self.pending.delay(slot)
+            slot.details.not_before = -INFINITY
         return self.pending.enter(slot, entering)
 
     cdef int dequeue(self, Slot slot) except -1:
@@ -289,6 +293,8 @@ cdef class Ledger:
             if admission.layout is not None:
                 self.placer.occupy(admission.layout)
             charge_all(holding.charges, holding.n_charges, 1)
+        if admission.layout is not None:
+            self.placed[admission.home] = None
         self.label(slot, admission)
         roster_add(&admission.home.roster, holding)
         count_running(&admission.home.node, 1)
@@ -305,6 +311,8 @@ cdef class Ledger:
         charge_all(holding.charges, holding.n_charges, -1)
         roster_remove(&admission.home.roster, holding)
         count_running(&admission.home.node, -1)
+        if self.placed and not admission.home.node.n_running:
+            self.placed.pop(admission.home, None)
         admission.home.n_stopping -= holding.stopping
         admission.home.generation += 1
         slot.admission = None

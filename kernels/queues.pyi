@@ -34,6 +34,7 @@ class Queue(QuotaNode):
     waits: list[int]
     evicted_total: dict[str, int]
     preemptions_total: dict[str, int]
+    def reset_totals(self) -> None: ...
     def configure(
         self,
         policy: dict[str, Any],

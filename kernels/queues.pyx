@@ -67,6 +67,11 @@ cdef class Queue(QuotaNode):
         self.node.admitting = admitting
         self.tree.changed.append(self)
 
+    def reset_totals(self):
+        self.admitted_total, self.wait_total, self.waits = 0, 0, [0] * N_WAIT_BUCKETS
+        self.evicted_total.clear()
+        self.preemptions_total.clear()
+
     @property
     def admitting(self):
         return self.node.admitting

@@ -113,6 +113,8 @@ cdef class Restorer:
         slot.arrival.dated = record.dated
         if record.time is not None or not slot.arrival.dated:
             slot.arrival.time = time_of(record.time)
+        if workload.priority is None:
+            slot.priority = record.priority
         slot.uid = record.uid or slot.uid
         slot.entered = None if entered is None else ledger.moment if type(entered) is str else self.moment_at(entered)
         slot.admitted_in, slot.was_sticky, slot.resizing = record.admitted_in, record.was_sticky, record.resizing

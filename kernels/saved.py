@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Priority = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Total = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 BaseUnits = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
@@ -71,13 +72,14 @@ class SavedSlot(Saved, frozen=True):
     admitted_in: Total = 0
     was_sticky: bool = False
     resizing: bool = False
+    priority: Priority = 0  # where it came from a priority class, which may be gone
     details: SavedDetails | None = None
 
 
 class SavedClass(Saved, frozen=True):
     pod_sets: Count
     counts: list[Count]
-    priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+    priority: Priority
 
 
 class SavedQueue(Saved, frozen=True):

@@ -90,6 +90,7 @@ cdef class Saver:
             0 if slot.admission is None else slot.admitted_in,
             bool(slot.was_sticky),
             bool(slot.resizing),
+            slot.priority if workload.priority is None else 0,
             None if slot.details is None else self.details(slot, slot.details),
         )
 

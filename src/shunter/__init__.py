@@ -1,33 +1,83 @@
-"""A batch-scheduling core that makes Kueue's decisions."""
+"""A batch-scheduling core that makes Kueue's decisions. docs/api.md lists these names by topic."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_HOMES = {
-    "errors": "InvalidInputError ShunterError ShunterWarning StateError UnknownKeyError",
-    "model.cluster": "Limit LimitRange Namespace Node Pod Topology",
-    "model.config": "Config FairSharing Transformation",
-    "model.constraints": "AffinityTerm Requirement Selector Taint Toleration",
-    "model.queues": "ClusterQueue Cohort Fungibility LocalQueue Preemption Quota ResourceFlavor ResourceGroup",
-    "model.workloads": "PodSet PodSetAssignment TopologyRequest Workload WorkloadPriorityClass WorkloadStatus",
-    "results": "CohortStatus Obstacle PlacementFailure QueueStatus Reason ResourceStatus",
-    "scheduler": "Admission Decisions Eviction Scheduler",
-    "kube.manifests": "from_manifest",
-    "kube.replay": "Replayer",
-    "kube.recorder": "Recorder",
-    "placement": "Placement",
-    "queue": "QueueCounts QueueItem QueueStats SchedulingQueue",
-    "queue_waiting": "AsyncQueue BlockingQueue",
-    "dispatch": "Action Dispatcher DispatchStatus",
-    "federation": "ClusterAdmission ClusterEviction ClusterReason Federation FederationDecisions",
-    "hosts.runner": "JobFuture JobToken Runner job_token",
-    "sim": "simulate",
+from shunter.errors import InvalidInputError, ShunterError, ShunterWarning, StateError, UnknownKeyError
+from shunter.model.cluster import Limit, LimitRange, Namespace, Node, Pod, Topology
+from shunter.model.config import Config, FairSharing, Transformation
+from shunter.model.constraints import AffinityTerm, Requirement, Selector, Taint, Toleration
+from shunter.model.queues import (
+    ClusterQueue,
+    Cohort,
+    Fungibility,
+    LocalQueue,
+    Preemption,
+    Quota,
+    ResourceFlavor,
+    ResourceGroup,
+)
+from shunter.model.workloads import (
+    PodSet,
+    PodSetAssignment,
+    TopologyRequest,
+    Workload,
+    WorkloadPriorityClass,
+    WorkloadStatus,
+)
+from shunter.results import CohortStatus, Obstacle, PlacementFailure, QueueStatus, Reason, ResourceStatus
+from shunter.scheduler import Admission, Decisions, Eviction, Scheduler
+
+# These are slow to import, or few programs need them, so each is imported when it is first used.
+_HOME_OF = {
+    name: module
+    for module, names in {
+        "dispatch": ["Action", "Dispatcher", "DispatchStatus"],
+        "federation": ["ClusterAdmission", "ClusterEviction", "ClusterReason", "Federation", "FederationDecisions"],
+        "hosts.runner": ["JobFuture", "JobToken", "Runner", "job_token"],
+        "kube.manifests": ["from_manifest"],
+        "kube.recorder": ["Recorder"],
+        "kube.replay": ["Replayer"],
+        "placement": ["Placement"],
+        "queue": ["QueueCounts", "QueueItem", "QueueStats", "SchedulingQueue"],
+        "queue_waiting": ["AsyncQueue", "BlockingQueue"],
+        "sim": ["simulate"],
+    }.items()
+    for name in names
 }
-_HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+
+if TYPE_CHECKING:
+    from shunter.dispatch import Action, Dispatcher, DispatchStatus
+    from shunter.federation import ClusterAdmission, ClusterEviction, ClusterReason, Federation, FederationDecisions
+    from shunter.hosts.runner import JobFuture, JobToken, Runner, job_token
+    from shunter.kube.manifests import from_manifest
+    from shunter.kube.recorder import Recorder
+    from shunter.kube.replay import Replayer
+    from shunter.placement import Placement
+    from shunter.queue import QueueCounts, QueueItem, QueueStats, SchedulingQueue
+    from shunter.queue_waiting import AsyncQueue, BlockingQueue
+    from shunter.sim import simulate
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'shunter' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"shunter.{_HOME_OF[name]}"), name)
+        return value
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'shunter' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"shunter.{_HOME_OF[name]}"), name)
-    return value
+def __dir__() -> list[str]:
+    return __all__
+
+
+__all__ = [
+    "Action", "Admission", "AffinityTerm", "AsyncQueue", "BlockingQueue", "ClusterAdmission", "ClusterEviction",
+    "ClusterQueue", "ClusterReason", "Cohort", "CohortStatus", "Config", "Decisions", "DispatchStatus", "Dispatcher",
+    "Eviction", "FairSharing", "Federation", "FederationDecisions", "Fungibility", "InvalidInputError", "JobFuture",
+    "JobToken", "Limit", "LimitRange", "LocalQueue", "Namespace", "Node", "Obstacle", "Placement", "PlacementFailure",
+    "Pod", "PodSet", "PodSetAssignment", "Preemption", "QueueCounts", "QueueItem", "QueueStats", "QueueStatus",
+    "Quota", "Reason", "Recorder", "Replayer", "Requirement", "ResourceFlavor", "ResourceGroup", "ResourceStatus",
+    "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError", "ShunterWarning", "StateError", "Taint",
+    "Toleration", "Topology", "TopologyRequest", "Transformation", "UnknownKeyError", "Workload",
+    "WorkloadPriorityClass", "WorkloadStatus", "from_manifest", "job_token", "simulate",
+]  # fmt: skip

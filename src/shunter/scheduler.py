@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeVar, get_args
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from msgspec.structs import replace
 
 from shunter._arguments import checked
-from shunter._core import adoption, reasons, snapshots, status
+from shunter._core import adoption, reasons, status
 from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
 from shunter._kernels import audit, repairs, requests
@@ -25,6 +24,9 @@ from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload
 from shunter.preemption import EvictionCalls, rules_of
 from shunter.results import CohortStatus, QueueStatus, Reason, State
+
+if TYPE_CHECKING:
+    from shunter._core import snapshots
 
 __all__ = ["Admission", "Decisions", "Eviction", "Scheduler"]
 
@@ -190,25 +192,34 @@ class Scheduler(EvictionCalls):
     @exclusive
     def snapshot(self) -> bytes:
         """The whole state. `Scheduler.restore` makes of it a scheduler that decides the same from then on."""
+        from shunter._core import snapshots
+
         return snapshots.encode(snapshots.capture(self._catalog))
 
     @staticmethod
     def restore(data: bytes | bytearray | memoryview) -> "Scheduler":
         """Open a snapshot. One that is truncated, corrupt or from a newer release raises InvalidInputError."""
+        from shunter._core import snapshots
+
         return _scheduler_with(snapshots.decode(data))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a snapshot to a file, atomically."""
-        snapshots.write_atomically(Path(path), self.snapshot())
+        from shunter._core import snapshots
+
+        snapshots.write_atomically(path, self.snapshot())
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Scheduler":
         """Open a file that `save` wrote."""
-        return checked(str(path), Scheduler.restore, Path(path).read_bytes())
+        with open(fspath(path), "rb") as file:
+            return checked(str(path), Scheduler.restore, file.read())
 
     @exclusive
     def fork(self) -> "Scheduler":
         """An independent copy, for asking "what if". It shares the immutable model objects. O(objects)."""
+        from shunter._core import snapshots
+
         return _scheduler_with(snapshots.capture(self._catalog))
 
     @exclusive
@@ -223,7 +234,9 @@ class Scheduler(EvictionCalls):
         return _named("ClusterQueue", self._catalog.queues, name)
 
 
-def _scheduler_with(state: snapshots.State) -> Scheduler:
+def _scheduler_with(state: "snapshots.State") -> Scheduler:
+    from shunter._core import snapshots  # Here and above: it would add a fifth to the time that importing takes.
+
     scheduler = Scheduler(state.config)
     snapshots.fill(scheduler._catalog, state)
     return scheduler

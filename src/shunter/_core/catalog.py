@@ -184,6 +184,8 @@ class Catalog:
 
     def _queue_changed(self, name: str, old: ClusterQueue | None, new: ClusterQueue | None) -> None:
         queue = self.queues[name] = self.queue_named(name)
+        if old is None and not queue.n_holding:
+            queue.reset_totals()  # An Admission that the host has kept may have kept a removed queue alive.
         for flavor in _flavors_of(old) if old else ():
             self._queues_of_flavor.discard(flavor, name)
         for flavor in _flavors_of(new) if new else ():

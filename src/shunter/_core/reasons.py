@@ -5,6 +5,7 @@ from typing import Any
 
 from shunter._core.catalog import Catalog
 from shunter._kernels.cycle import Cycle
+from shunter._kernels.diagnosis import Diagnosis
 from shunter._kernels.workloads import Slot
 from shunter.errors import StateError
 from shunter.model.quantity import MAX_AMOUNT, format_quantity, from_base
@@ -58,25 +59,27 @@ def _absent(missing: list[tuple[str, str]]) -> str:
 
 def _does_not_start(cycle: Cycle, slot: Slot) -> Reason:
     assert slot.route.queue is not None
-    found = cycle.diagnose(slot)
+    found = Diagnosis(cycle, slot)
     reason = partial(Reason, queue=slot.route.queue.name)
-    if found["claimed"]:
+    if found.claimed:
         return reason(
             code="reserved", message="it fits, but the room is kept for a workload whose victims are stopping"
         )
-    if found["fits"]:
+    if found.held_back:
+        return reason(code="reserved", message="it fits, but would delay the head of its queue")
+    if found.fits:
         return reason(code="queued", message="it fits, and waits for its turn")
-    obstacles = tuple(_obstacle(slot, *note) for note in found["notes"])
+    obstacles = tuple(_obstacle(slot, *note) for note in found.notes)
     causes = "; ".join(dict.fromkeys(obstacle.message for obstacle in obstacles))
-    if found["victims"]:
-        message = f"{causes}; it starts once {len(found['victims'])} of the running workloads have been evicted"
-        return reason(code="needs-preemption", message=message, obstacles=obstacles, victims=tuple(found["victims"]))
+    if found.victims:
+        message = f"{causes}; it starts once {len(found.victims)} of the running workloads have been evicted"
+        return reason(code="needs-preemption", message=message, obstacles=obstacles, victims=tuple(found.victims))
     return reason(
         code="no-fit",
         message=causes,
         obstacles=obstacles,
-        permanent=not found["possible"],
-        expected_start=cycle.expected_start(slot),
+        permanent=not found.possible,
+        expected_start=found.expected_start,
     )
 
 

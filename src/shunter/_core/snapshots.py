@@ -1,9 +1,12 @@
 """A scheduler's whole state as bytes. docs/snapshots.md describes the format."""
 
+import gc
 import hashlib
 import os
 import struct
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,6 +66,19 @@ class _Body(Saved, frozen=True):
     ledger: SavedLedger
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Making millions of objects that all stay alive would have the cycle collector walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def capture(catalog: Catalog) -> State:
     queues = [
         queue for name, queue in sorted(catalog.named_queues.items()) if name in catalog.queues or queue.n_holding
@@ -74,6 +90,7 @@ def capture(catalog: Catalog) -> State:
     return State(catalog.config, objects, ledger, workloads, list(pod_sets))
 
 
+@_collector_paused()
 def fill(catalog: Catalog, state: State) -> None:
     """Give a new catalog the state."""
     try:
@@ -85,6 +102,7 @@ def fill(catalog: Catalog, state: State) -> None:
         raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
 
 
+@_collector_paused()
 def encode(state: State) -> bytes:
     table = {pod_sets: index for index, pod_sets in enumerate(state.pod_sets)}
     workloads = []
@@ -104,6 +122,7 @@ def encode(state: State) -> bytes:
     return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
+@_collector_paused()
 def decode(data: bytes | bytearray | memoryview) -> State:
     kinds = {kind.__name__: kind for kind in KINDS}
     packed = _checked_body(data)
@@ -143,9 +162,9 @@ def _checked_body(data: bytes | bytearray | memoryview) -> memoryview:
     return body
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(target: str | os.PathLike[str], data: bytes) -> None:
     """Whenever the process dies, the path has either the old contents or the new."""
-    path = path.resolve()
+    path = Path(target).resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         draft = Path(folder, path.name)
         with draft.open("wb") as file:

@@ -273,3 +273,39 @@ def test_improvements_are_on_unless_told_otherwise(options, expected):
 def test_there_is_no_token_outside_a_job():
     with pytest.raises(StateError, match="job's own thread"):
         job_token()
+
+
+def until_stopped(entered):
+    entered.set()
+    job_token().wait(PATIENCE)
+
+
+def test_when_the_loop_dies_every_future_fails_with_the_cause(monkeypatch):
+    with Runner([ClusterQueue("a", {"gpu": 8})]) as runner:
+        running = runner.submit(until_stopped, entered := threading.Event(), **ALL)
+        assert entered.wait(PATIENCE)
+        waiting = runner.submit(int, **ALL)
+        with runner.locked():
+            monkeypatch.setattr(runner, "_carry_out", lambda decisions: 1 / 0)
+        for future in (running, waiting):
+            error = future.exception(PATIENCE)
+            assert isinstance(error, StateError)
+            assert isinstance(error.__cause__, ZeroDivisionError)
+        with pytest.raises(StateError, match="the runner has failed: ZeroDivisionError"):
+            runner.submit(int, **ALL)
+    runner.check_invariants()
+
+
+def test_jobs_removed_behind_the_runners_back_fail_and_others_go_on():
+    with Runner([ClusterQueue("a", {"gpu": 8})]) as runner:
+        running = runner.submit(until_stopped, entered := threading.Event(), **ALL)
+        assert entered.wait(PATIENCE)
+        waiting, other = runner.submit(int, **ALL), runner.submit(int, "7", **ALL)
+        with runner.locked() as scheduler:
+            scheduler.finish(running.key)
+            scheduler.delete(waiting.key)
+        for future in (running, waiting):
+            with pytest.raises(StateError, match=r"was removed inside locked\(\)"):
+                future.result(PATIENCE)
+        assert other.result(PATIENCE) == 7
+    runner.check_invariants()

@@ -45,6 +45,7 @@ class _Job:
     is_gang: bool
     attempts: int = 0
     may_rerun: bool = True
+    failure: StateError | None = None  # its outcome once it has stopped
 
 
 class Runner:
@@ -72,6 +73,7 @@ class Runner:
         self._due: dict[str, _Job] = {}  # admitted, and to be started after the next cycle
         self._unresolved = 0  # futures, including those whose job has just left `_jobs`
         self._closing = False
+        self._crash: BaseException | None = None  # what ended the loop early
         self._own_thread = threading.local()  # `active` in the threads that `shutdown` waits for
         self._numbers = itertools.count(1)
         self._epoch = time.time() - time.perf_counter()
@@ -110,8 +112,9 @@ class Runner:
         job.future.add_done_callback(self._withdraw_if_cancelled)
         with self._changed:
             if self._closing:
-                raise StateError(f"job {key!r} can't be submitted, because the runner has been shut down")
-            if key in self._scheduler:
+                why = f"failed: {self._crash!r}" if self._crash else "been shut down"
+                raise StateError(f"job {key!r} can't be submitted, because the runner has {why}") from self._crash
+            if key in self._jobs or key in self._scheduler:
                 raise InvalidInputError(f"job {key!r} has not ended yet; use another key")
             self._scheduler.submit(workload)
             if _is_hopeless(reason := self._scheduler.explain(key)):
@@ -166,10 +169,24 @@ class Runner:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[Scheduler]:
-        """Lend out the scheduler, to query or configure it. Cycles, evictions and ends of jobs are the runner's."""
-        with self._changed:
-            self._changed.notify()
-            yield self._scheduler
+        """Lend out the scheduler, to query or configure it. Cycles, evictions and ends of jobs are the runner's.
+
+        A job whose workload is finished or deleted here is stopped, and its future fails with `StateError`.
+        """
+        removed: list[_Job] = []
+        try:
+            with self._changed:
+                self._changed.notify()
+                before = len(self._scheduler)
+                try:
+                    yield self._scheduler
+                finally:
+                    if len(self._scheduler) != before:
+                        keys = [key for key in self._jobs if key not in self._scheduler]
+                        removed = self._give_up(keys, "was removed inside locked(); cancel its future instead")
+        finally:
+            for job in removed:
+                self._resolve(job, error=job.failure)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Refuse new jobs, and end once all futures are done.
@@ -232,9 +249,32 @@ class Runner:
 
     def _work(self) -> None:
         self._own_thread.active = True
-        while self._step():
-            pass
+        try:
+            while self._step():
+                pass
+        except BaseException as error:
+            with self._changed:
+                self._crash, self._closing = error, True
+                waiting = self._give_up(list(self._jobs), f"was given up, because the runner failed: {error!r}")
+            for job in waiting:
+                self._resolve(job, error=job.failure)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._unresolved)
         atexit.unregister(self._abort)
+
+    def _give_up(self, keys: list[str], why: str) -> list[_Job]:
+        """Ask those of these jobs that run to stop for good. Returns the others, as `_forget` leaves them."""
+        waiting = []
+        for key in keys:
+            job = self._jobs[key]
+            job.may_rerun, job.failure = False, StateError(f"job {key!r} {why}")
+            job.failure.__cause__ = self._crash
+            if job.future._run is None:
+                self._forget(job)
+                waiting.append(job)
+            else:
+                job.future._run.request.make()
+        return waiting
 
     def _step(self) -> bool:
         """Run one cycle and start what it admits, or else sleep. Returns False at the end."""
@@ -246,6 +286,8 @@ class Runner:
                 self._cycle_times.observe(time.perf_counter() - started, bool(decisions.admitted))
             self._carry_out(decisions)
             runs = [(job, self._new_run(job)) for job in self._due.values()]
+            for job, run in runs:  # only now, so that an error above leaves no run without its thread
+                job.future._run = run
             self._due.clear()
             stranded = []
             if not (decisions.changed or runs):
@@ -256,8 +298,8 @@ class Runner:
                     stranded = self._take_stranded()
                 if not stranded:
                     self._changed.wait(None if deadline is None else deadline - self._now())
-        for job, error in stranded:
-            self._resolve(job, error=error)
+        for job in stranded:
+            self._resolve(job, error=job.failure)
         for job, run in runs:
             try:
                 threading.Thread(target=self._host, args=(job, run), name=f"shunter {run.key}", daemon=True).start()
@@ -285,19 +327,15 @@ class Runner:
         admission = self._scheduler.admission(key)
         assert admission is not None
         job.attempts += 1
-        job.future._run = Run(key, job.attempts, job.call, self._scheduler.workload(key).pod_sets, admission.pod_sets)
-        return job.future._run
+        return Run(key, job.attempts, job.call, self._scheduler.workload(key).pod_sets, admission.pod_sets)
 
-    def _take_stranded(self) -> list[tuple[_Job, StateError]]:
+    def _take_stranded(self) -> list[_Job]:
         if any(job.future._run is not None for job in self._jobs.values()):
             return []
-        stranded = []
-        for key, job in self._jobs.items():
-            message = self._scheduler.explain(key).message
-            stranded.append((job, StateError(f"job {key!r} could not start before shutdown: {message}")))
-        for job, _ in stranded:
-            self._forget(job)
-        return stranded
+        reasons = {
+            key: f"could not start before shutdown: {self._scheduler.explain(key).message}" for key in self._jobs
+        }
+        return [job for key, why in reasons.items() for job in self._give_up([key], why)]
 
     def _execute(self, run: Run) -> list[Any] | Ending:
         """Run every pod, and return or raise only once all have ended."""
@@ -325,7 +363,7 @@ class Runner:
                 self._changed.notify()
                 return
             self._forget(job)
-        if result is Ending.STOPPED:
+        if result is Ending.STOPPED and (error := job.failure) is None:
             job.future.cancel()
         self._resolve(job, result, error)
 
@@ -347,7 +385,8 @@ class Runner:
         """Whoever calls this, under the lock, owes the job's future a `_resolve` outside it."""
         del self._jobs[job.future.key]
         self._due.pop(job.future.key, None)
-        self._scheduler.finish(job.future.key)
+        if job.future.key in self._scheduler:
+            self._scheduler.finish(job.future.key)
         self._changed.notify()
 
     def _resolve(self, job: _Job, result: Any = None, error: BaseException | None = None) -> None:

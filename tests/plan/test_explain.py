@@ -98,7 +98,7 @@ TAINTED = manifest("ResourceFlavor", "default", {"nodeTaints": [{"key": "spot", 
         ),
         ([FLAVOR, *queue(), job("w", queue="mian")], ["submit it to the queue main"]),
         ([*queue(), job("w")], ["create the ResourceFlavor default"]),
-        ([TAINTED, *queue(), job("w", 5)], []),
+        ([TAINTED, *queue(), job("w", labels={f"{KUEUE}/priority-class": "none"})], []),
     ],
 )
 def test_what_can_never_run(explain, objects, expected):
@@ -142,3 +142,30 @@ def test_ways_to_name_a_workload(run):
 
 def test_the_manual_shows_real_output(run):
     assert run("explain", "finetune", ROOT / "examples/lab/cluster").stdout in (ROOT / "docs/explain.md").read_text()
+
+
+def test_two_obstacles_get_a_combination_without_idle_parts(explain, run):
+    tainted = manifest("ResourceFlavor", "default", {"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]})
+    objects = [tainted, *queue(queueingStrategy="StrictFIFO", stopPolicy="Hold"), workload("w", 6)]
+    (remedy,) = explain("w", *objects)["remedies"]
+    assert remedy["kind"] == "combination"
+    assert remedy["change"].split("; and ") == [
+        "set the stopPolicy of main to None",
+        "tolerate the taint spot:NoSchedule",
+        "raise the nominalQuota of main: cpu in default from 4 to 6",
+    ]
+    assert "No single change would admit it" in run("explain", "w", objects).stdout
+
+
+def test_a_pod_larger_than_every_node(explain):
+    answer = explain("w", *racks(), *queue(cpu=8), job("w", pod_template=template({"cpu": 3})))
+    assert changes(answer) == ["ask for 2 cpu a pod, as the largest node has, instead of 3"]
+
+
+@pytest.mark.parametrize("name", ["job/w", "job.batch/w", "workloads/w"])
+def test_names_as_kubectl_spells_them(run, name):
+    assert "default/w would start now" in run("explain", name, [FLAVOR, *queue(), job("w")]).stdout
+
+
+def test_the_name_after_the_file(run):
+    assert "it goes first" in run("explain", [FLAVOR, *queue(), job("w")], "w", exit_code=2).stderr

@@ -68,6 +68,19 @@ def test_a_change_shows_only_the_difference(plan):
     assert (list(result["preempted"]), list(result["pending"]), result["quota"]) == (["default/a"], ["default/a"], [])
 
 
+def test_a_change_of_runtime_class_applies_to_what_has_not_started(plan):
+    def kata(cpu):
+        return manifest("RuntimeClass", "kata", api="node.k8s.io/v1") | {"overhead": {"podFixed": {"cpu": cpu}}}
+
+    jobs = [job(name, pod_template=template(runtimeClassName="kata")) for name in "ab"]
+    result = plan([FLAVOR, *queue(cpu=5), kata(2), *jobs], "--with", [kata(1)])
+    assert (list(result["admitted"]), result["pending"]) == (["default/b"], {})
+
+
+def test_the_change_may_come_before_the_cluster(plan):
+    assert list(plan("--with", [job("a")], [FLAVOR, *queue()])["admitted"]) == ["default/a"]
+
+
 def test_a_change_of_configuration(plan):
     base = [FLAVOR, *queue(), job("a", pod_template=template({"cpu": 1, "example.com/key": 1}))]
     change = [CONFIGURATION | {"resources": {"excludeResourcePrefixes": ["example.com"]}}]

@@ -55,15 +55,26 @@ class SeveralValues(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         lists = {name for parameter in self.params if parameter.multiple for name in parameter.opts}
-        spread: list[str] = []
-        option = None
+        valued = {name for item in self.params if not getattr(item, "is_flag", True) for name in item.opts}
+        arguments = [item for item in self.params if item.param_type_name == "argument"]
+        further: dict[int, str] = {}  # by index: the option of each word after its first
+        option, missing = "", len(arguments)
         for index, arg in enumerate(args):
             if arg == "--":
-                spread += args[index:]
+                missing -= len(args) - index - 1
                 break
             if arg.startswith("-") and arg != "-":
                 option = arg.partition("=")[0]
-            elif option in lists and spread[-1] != option:
-                spread.append(option)
-            spread.append(arg)
+            elif index and args[index - 1] in valued:
+                continue
+            elif option in lists:
+                further[index] = option
+            else:
+                missing -= 1
+        # In `--cluster a.yaml b.yaml TRACE` the last word is the argument. FILE... could be any number of them.
+        if missing > 0 and (len(further) == missing or all(item.nargs == 1 for item in arguments)):
+            further = dict(list(further.items())[:-missing])
+        spread = [
+            word for index, arg in enumerate(args) for word in ([further[index], arg] if index in further else [arg])
+        ]
         return super().parse_args(ctx, spread)

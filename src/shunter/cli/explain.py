@@ -1,11 +1,13 @@
 """`shunter explain`."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from shunter.cli.commands import SeveralValues
 from shunter.cli.dry_runs import LIST_LIMIT, AsJson, Changes, Files, ListAll, load, no_collections
+from shunter.errors import InvalidInputError
 
 
 def register(app: typer.Typer) -> None:
@@ -28,6 +30,8 @@ def explain(
     from shunter.plan.diagnosis import diagnose, find_key
     from shunter.plan.dry_run import dry_run
 
+    if os.path.exists(name) and not os.path.exists(last := files[-1]) and not last.suffix and str(last) != "-":
+        raise InvalidInputError(f"there is no file {last}; if that is the workload's name, it goes first")
     with no_collections():
         clusters = load(files, changes)
         key = find_key(clusters[-1], name, namespace)

@@ -52,9 +52,12 @@ def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis) -> None:
         page.line(f"{group.queue} has {', '.join(amounts)}: {page.names(holders)}")
         page.line(group.protection, indent=4)
     if not diagnosis.remedies:
-        page.heading("None of the single changes that were tried would admit it now.")
+        page.heading("None of the changes that were tried would admit it, alone or together.")
         return
-    page.heading("Any one of these would admit it (each was tried)")
+    if diagnosis.remedies[0].kind == "combination":
+        page.heading("No single change would admit it, but these together would (they were tried)")
+    else:
+        page.heading("Any one of these would admit it (each was tried)")
     for remedy in diagnosis.remedies:
         page.line(f"- {remedy.change}" + (f"; evicts {page.names(remedy.victims)}" if remedy.victims else ""))
 

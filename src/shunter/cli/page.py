@@ -63,7 +63,3 @@ class Page:
         if self.limit is None or len(listed) <= most + 1:
             return ", ".join(listed)
         return f"{', '.join(listed[:most])} and {len(listed) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

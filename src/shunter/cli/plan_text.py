@@ -1,7 +1,8 @@
 """A dry run in words."""
 
-from shunter.cli.page import Page, counted
+from shunter.cli.page import Page
 from shunter.model.quantity import format_quantity
+from shunter.model.wording import counted
 from shunter.plan.dry_run import DryRun
 from shunter.results import CohortStatus, QueueStatus, Reason
 from shunter.scheduler import Admission

@@ -21,6 +21,10 @@ MAX_REPLICAS = 100_000
 _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
+class _ClassOverhead(dict[str, Any]):
+    """An overhead that the files didn't have. The same documents are read again after a change, which may alter it."""
+
+
 class Deriver:
     """Knows what else a job's Workload depends on: priority classes, runtime classes, default queues and settings."""
 
@@ -39,7 +43,7 @@ class Deriver:
         self._default_priority = min(defaults, default=0)
         for entry in by_kind["RuntimeClass"]:
             with entry:
-                self._overheads[entry.name] = entry.child("overhead").child("podFixed").raw
+                self._overheads[entry.name] = _ClassOverhead(entry.child("overhead").child("podFixed").raw)
         self._manages_all = False
         self._managed = Selector(
             {}, [Requirement("kubernetes.io/metadata.name", "NotIn", ["kube-system", "kueue-system"])]
@@ -62,8 +66,10 @@ class Deriver:
     def add_overhead(self, template: Any) -> None:
         """Write the overhead of its RuntimeClass into a pod template, as the API server does for a pod."""
         spec = template.get("spec") if self._overheads and isinstance(template, dict) else None
-        if isinstance(spec, dict) and not spec.get("overhead") and str(spec.get("runtimeClassName")) in self._overheads:
-            spec["overhead"] = self._overheads[str(spec["runtimeClassName"])]
+        if isinstance(spec, dict) and str(spec.get("runtimeClassName")) in self._overheads:
+            given = spec.get("overhead")
+            if not given or isinstance(given, _ClassOverhead):
+                spec["overhead"] = self._overheads[str(spec["runtimeClassName"])]
 
     def for_job(self, job: Entry, queue: str) -> list[Workload]:
         roles = JOB_KINDS[job.kind][1](job)

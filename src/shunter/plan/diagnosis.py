@@ -5,6 +5,7 @@ from typing import Literal
 
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.kube.cluster_files import Cluster
+from shunter.kube.jobs import JOB_KINDS
 from shunter.model.wording import did_you_mean, show
 from shunter.plan.dry_run import DryRun
 from shunter.plan.holders import Holders, find_holders
@@ -14,6 +15,7 @@ from shunter.results import Reason
 from shunter.scheduler import Admission, Eviction
 
 _MAX_LISTED = 5
+_KINDS = {kind.lower() for kind in (*JOB_KINDS, "Pod", "Workload")}
 
 
 @dataclass
@@ -33,6 +35,9 @@ def find_key(cluster: Cluster, name: str, namespace: str | None = None) -> str:
     """The workload that a user means by the name of it or its job, with or without the namespace."""
     live = {workload.key for workload in cluster.workloads}
     known = cluster.jobs | {key: [key] for key in (*cluster.finished, *live)}
+    kind, _, bare = name.partition("/")
+    if bare and kind.partition(".")[0].lower().removesuffix("s") in _KINDS and name not in known:
+        name = bare  # as kubectl spells it: job.batch/train
     wanted = f"{namespace}/{name}" if namespace and "/" not in name else name
     spelled = {key: key if "/" in wanted else key.partition("/")[2] for key in known}
     matches = [key for key in known if spelled[key] == wanted]
@@ -69,5 +74,5 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
         reason=reason,
         line=scheduler.pending(reason.queue) if reason.queue in run.queues and reason.queue else [],
         holders=holders,
-        remedies=find_remedies(run, key, reason, [holder for group in holders for holder in group.keys]),
+        remedies=find_remedies(run, key),
     )

@@ -11,7 +11,7 @@ from shunter.kube.cluster_files import Cluster
 from shunter.model.cluster import Topology
 from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from shunter.model.wording import did_you_mean
-from shunter.model.workloads import Workload, WorkloadPriorityClass, WorkloadStatus
+from shunter.model.workloads import PodSet, Workload, WorkloadPriorityClass, WorkloadStatus
 from shunter.plan.settling import Outcome, settle
 from shunter.results import CohortStatus, Reason
 from shunter.scheduler import Scheduler
@@ -58,6 +58,8 @@ class DryRun:
             workload = replace(workload, created=earlier.created)
         status = workload.status or _NO_STATUS
         admission = self.scheduler.admission(key) if key in self.scheduler else None
+        if admission is not None and _without_overhead(workload) == _without_overhead(earlier):
+            workload = replace(workload, pod_sets=earlier.pod_sets)  # A new RuntimeClass changes no running pod.
         if admission is None or (workload.queue, workload.pod_sets) != (earlier.queue, earlier.pod_sets):
             if status.queue is None:
                 return workload
@@ -203,6 +205,15 @@ class DryRun:
 def dry_run(stages: Sequence[Cluster]) -> DryRun:
     """The run of the last cluster, where each takes over from the one before."""
     return DryRun(stages[-1], dry_run(stages[:-1]) if len(stages) > 1 else None)
+
+
+def _without_overhead(workload: Workload) -> list[PodSet]:
+    return [
+        replace(pods, requests={}, template=replace(pods.template, overhead={}))
+        if pods.template and pods.template.overhead
+        else pods
+        for pods in workload.pod_sets
+    ]
 
 
 def _is_admitted(workload: Workload) -> bool:

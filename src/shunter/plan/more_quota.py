@@ -21,7 +21,7 @@ _MAX_RAISES = 12
 
 
 def more_quota(trials: Trials, queue: ClusterQueue) -> Iterator[Remedy]:
-    shortages = _shortages(trials.run.scheduler, trials.key, queue.name)
+    shortages = _shortages(trials.scheduler, trials.key, queue.name)
     flavors = list(dict.fromkeys(item.flavor or "" for item in shortages))
     seen = set()
     for flavor in flavors[:_MAX_FLAVORS]:
@@ -43,7 +43,7 @@ def _shortages(scheduler: Scheduler, key: str, queue: str) -> list[Obstacle]:
 def _search(trials: Trials, queue: ClusterQueue, flavor: str, part: Part) -> Remedy | None:
     extra: Extra = {}
     units: Extra = {}  # what all amounts seen are multiples of
-    scheduler, victims = trials.run.scheduler, None
+    scheduler, victims = trials.scheduler, None
     # Each raise may bring the next shortage to light, or go to a workload that is further ahead.
     for attempt in range(_MAX_RAISES):
         shortages = _shortages(scheduler, trials.key, queue.name)

@@ -1,44 +1,112 @@
 """Changes that would admit a waiting workload. Each has been tried on a fork."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from shunter.errors import InvalidInputError
 from shunter.model.cluster import Node, Topology
 from shunter.model.constraints import Toleration, untolerated
 from shunter.model.quantity import format_quantity, multiply
 from shunter.model.queues import ClusterQueue, LocalQueue, Quota, ResourceFlavor
 from shunter.model.validation import MAX_INT32
+from shunter.model.wording import counted
 from shunter.model.workloads import PodSet, TopologyRequest, Workload
 from shunter.plan.dry_run import DryRun
+from shunter.plan.holders import find_holders
 from shunter.plan.more_quota import more_quota
 from shunter.plan.trials import Ending, Remedy, Trials
 from shunter.results import Reason
 
 _MAX_OF_A_KIND = 3
+_MAX_COMBINED = 12
 
 Candidate = tuple[str, Any]
 """A change in words, and the object to apply."""
 
 
-def find_remedies(run: DryRun, key: str, reason: Reason, holders: list[str]) -> list[Remedy]:
-    trials, workload = Trials(run, key), run.workloads[key]
-    queue = run.queues.get(reason.queue or "")
-    remedies: list[Remedy] = []
-    if queue is not None and reason.code in ("no-fit", "needs-preemption", "reserved", "queued"):
-        remedies += more_quota(trials, queue)
-        remedies += _higher_priority(trials, workload)
-        remedies += _fewer_pods(trials, workload)
-        remedies += _verified(trials, "topology", _looser_levels(run, workload, queue), most=1)
-        remedies += _verified(trials, "other", _looser_constraints(run, workload, queue, reason))
-        remedies += _verified(trials, "other", _other_policies(workload, queue, reason))
-        remedies += _waiting(trials, holders)
-    else:
-        remedies += _verified(trials, "other", _ways_in(run, workload, queue, reason))
-    return remedies
+def find_remedies(run: DryRun, key: str) -> list[Remedy]:
+    trials = Trials(run, key)
+    return list(_single_changes(trials)) or list(_combination(trials))
+
+
+def _competing_in(trials: Trials) -> ClusterQueue | None:
+    """Its queue, if it gets as far as competing for quota."""
+    return trials.queue if trials.reason.code in ("no-fit", "needs-preemption", "reserved", "queued") else None
+
+
+def _single_changes(trials: Trials) -> Iterator[Remedy]:
+    run, workload, reason = trials.run, trials.workload, trials.reason
+    if (queue := _competing_in(trials)) is None:
+        yield from _verified(trials, "other", _ways_in(run, workload, trials.queue, reason))
+        return
+    yield from more_quota(trials, queue)
+    yield from _higher_priority(trials, workload)
+    yield from _fewer_pods(trials, workload)
+    yield from _verified(trials, "topology", _looser_levels(run, workload, queue), most=1)
+    yield from _verified(trials, "other", _looser_constraints(run, workload, queue, reason))
+    yield from _verified(trials, "other", _smaller_pods(run, workload, reason), most=1)
+    yield from _verified(trials, "other", _other_policies(workload, queue, reason))
+    yield from _waiting(trials)
+
+
+def _combination(start: Trials) -> Iterator[Remedy]:
+    """Pile up changes until one more would do, then leave out each that isn't needed."""
+    trials, steps, found = start, list[str](), None
+    while found is None and len(steps) < min(_MAX_COMBINED, start.steps):
+        candidate = next((item for item in _stepping_stones(trials) if item[0] not in steps), None)
+        if candidate is None:
+            return
+        steps.append(candidate[0])
+        with suppress(InvalidInputError):
+            trials = trials.after(candidate[1])
+            found = _completed(start, steps)
+    if found is None:
+        return
+    for step in steps[-2::-1]:
+        if shorter := _completed(start, fewer := [other for other in steps if other != step]):
+            steps, found = fewer, shorter
+    yield found
+
+
+def _completed(trials: Trials, steps: list[str]) -> Remedy | None:
+    """Take those of the steps that still apply, each made anew from what the last left, and one more if need be."""
+    taken = []
+    for step in steps:
+        if trials.victims is None and (change := dict(_stepping_stones(trials)).get(step)) is not None:
+            with suppress(InvalidInputError):
+                trials = trials.after(change)
+                taken.append(step)
+    if trials.victims is not None:
+        return Remedy("combination", "; and ".join(taken), trials.victims)
+    last = next(_single_changes(trials), None)
+    return last and Remedy("combination", "; and ".join([*taken, last.change]), last.victims)
+
+
+def _stepping_stones(trials: Trials) -> Iterator[Candidate]:
+    """Changes that take one obstacle away, whether or not that is enough."""
+    run, workload, reason = trials.run, trials.workload, trials.reason
+    if (queue := _competing_in(trials)) is None:
+        yield from _ways_in(run, workload, trials.queue, reason)
+        return
+    yield from _looser_constraints(run, workload, queue, reason)
+    yield from _smaller_pods(run, workload, reason)
+    yield from _looser_levels(run, workload, queue)
+    yield from _other_policies(workload, queue, reason)
+    line = trials.scheduler.pending(queue.name)
+    if trials.key in line and (ahead := line[: line.index(trials.key)]):
+        who = " and ".join(ahead) if len(ahead) <= 2 else f"the {len(ahead):,} workloads"
+        yield f"wait for {who}, ahead of it, to end or be deleted", Ending(ahead)
+    if holders := _holders(trials):
+        yield f"wait for {_named(holders)} to end", Ending(holders)
+    for pod_set in workload.pod_sets:
+        for fewest in _smaller_counts(pod_set)[-1:]:
+            with suppress(InvalidInputError):
+                yield _asking_for(workload, pod_set, fewest), _resized(workload, pod_set, fewest)
 
 
 def _verified(trials: Trials, kind: str, candidates: Iterator[Candidate], most: int = _MAX_OF_A_KIND) -> list[Remedy]:
@@ -60,29 +128,47 @@ def _higher_priority(trials: Trials, workload: Workload) -> Iterator[Remedy]:
         yield Remedy("priority", f"raise its priority from {own} to {found[0]}", found[1])
 
 
+def _smaller_counts(pod_set: PodSet) -> range:
+    """From the most pods to the fewest, in whole slices."""
+    step = pod_set.topology.slices[0][1] if pod_set.topology and pod_set.topology.slices else 1
+    return range(step, pod_set.count, step)[::-1]
+
+
+def _resized(workload: Workload, pod_set: PodSet, count: int) -> Workload:
+    smaller = replace(pod_set, count=count, min_count=pod_set.min_count and min(pod_set.min_count, count))
+    return replace(workload, pod_sets=[smaller if item is pod_set else item for item in workload.pod_sets])
+
+
+def _asking_for(workload: Workload, pod_set: PodSet, count: int) -> str:
+    which = f" in {pod_set.name}" if len(workload.pod_sets) > 1 else ""
+    return f"ask for {counted(count, 'pod')}{which} instead of {pod_set.count}"
+
+
 def _fewer_pods(trials: Trials, workload: Workload) -> Iterator[Remedy]:
-    def resized(pod_set: PodSet, count: int) -> Workload:
-        smaller = replace(pod_set, count=count, min_count=pod_set.min_count and min(pod_set.min_count, count))
-        return replace(workload, pod_sets=[smaller if item is pod_set else item for item in workload.pod_sets])
-
     for pod_set in sorted(workload.pod_sets, key=lambda item: -item.count)[:_MAX_OF_A_KIND]:
-        step = pod_set.topology.slices[0][1] if pod_set.topology and pod_set.topology.slices else 1
-        if found := trials.smallest(partial(resized, pod_set), range(step, pod_set.count, step)[::-1]):
-            which = f" in {pod_set.name}" if len(workload.pod_sets) > 1 else ""
-            pods = "1 pod" if found[0] == 1 else f"{found[0]} pods"
-            yield Remedy("pods", f"ask for {pods}{which} instead of {pod_set.count}", found[1])
+        if found := trials.smallest(partial(_resized, workload, pod_set), _smaller_counts(pod_set)):
+            yield Remedy("pods", _asking_for(workload, pod_set, found[0]), found[1])
 
 
-def _waiting(trials: Trials, holders: list[str]) -> Iterator[Remedy]:
+def _holders(trials: Trials) -> list[str]:
+    """Oldest first."""
+
     def started(key: str) -> float:
         admission = trials.run.scheduler.admission(key)
         return admission.at if admission else 0.0
 
-    oldest_first = sorted(holders, key=started)
-    if found := trials.smallest(lambda count: Ending(oldest_first[:count]), range(1, len(holders) + 1)):
-        count, victims = found
-        who = " and ".join(oldest_first[:count]) if count <= 2 else f"the {count:,} holders that have run longest"
-        yield Remedy("wait", f"wait for {who} to end", victims)
+    groups = [] if trials.reason.permanent else find_holders(trials.run, trials.key, trials.reason)
+    return sorted((key for group in groups for key in group.keys if key in trials.scheduler), key=started)
+
+
+def _named(holders: list[str]) -> str:
+    return " and ".join(holders) if len(holders) <= 2 else f"the {len(holders):,} holders that have run longest"
+
+
+def _waiting(trials: Trials) -> Iterator[Remedy]:
+    holders = _holders(trials)
+    if found := trials.smallest(lambda count: Ending(holders[:count]), range(1, len(holders) + 1)):
+        yield Remedy("wait", f"wait for {_named(holders[: found[0]])} to end", found[1])
 
 
 def _flavors(run: DryRun, queue: ClusterQueue) -> list[ResourceFlavor]:
@@ -140,6 +226,21 @@ def _looser_constraints(run: DryRun, workload: Workload, queue: ClusterQueue, re
         yield "drop its nodeSelector", _with_each(workload, partial(replace, node_selector={}))
     if any(pod_set.affinity is not None for pod_set in workload.pod_sets):
         yield "drop its required node affinity", _with_each(workload, partial(replace, affinity=None))
+
+
+def _smaller_pods(run: DryRun, workload: Workload, reason: Reason) -> Iterator[Candidate]:
+    """For a pod that is larger than every node."""
+    unplaceable = {item.pod_set for item in reason.obstacles if item.kind == "never-placeable"}
+    nodes = [item for item in run.cluster.objects if type(item) is Node]
+    for pod_set in (item for item in workload.pod_sets if item.name in unplaceable):
+        for resource, amount in pod_set.requests.items():
+            if 0 < (most := max((node.allocatable.get(resource, 0) for node in nodes), default=0)) < amount:
+                smaller = replace(pod_set, requests={**pod_set.requests, resource: most}, template=None)
+                new, old = (format_quantity(resource, n) for n in (most, amount))
+                yield (
+                    f"ask for {new} {resource} a pod, as the largest node has, instead of {old}",
+                    replace(workload, pod_sets=[smaller if item is pod_set else item for item in workload.pod_sets]),
+                )
 
 
 def _other_policies(workload: Workload, queue: ClusterQueue, reason: Reason) -> Iterator[Candidate]:

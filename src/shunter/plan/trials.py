@@ -1,42 +1,67 @@
 """Try a change on a fork, and search for the smallest one that admits a workload."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from shunter.errors import InvalidInputError
+from shunter.model.queues import ClusterQueue
+from shunter.model.workloads import Workload
 from shunter.plan.dry_run import DryRun
 from shunter.plan.settling import settle
+from shunter.results import Reason
 from shunter.scheduler import Scheduler
 
 T = TypeVar("T")
 
 
 class Remedy(NamedTuple):
-    kind: str  # "quota", "priority", "pods", "topology", "other" or "wait"
+    kind: str  # "quota", "priority", "pods", "topology", "other", "wait" or "combination"
     change: str
     victims: list[str]  # whom it would cost their place
 
 
 class Ending(NamedTuple):
-    """A change in which some running workloads finish."""
+    """A change in which some workloads finish."""
 
     keys: Sequence[str]
 
 
 class Trials:
-    def __init__(self, run: DryRun, key: str) -> None:
-        self.run, self.key = run, key
+    """Every change is tried on top of the `earlier` ones."""
+
+    def __init__(self, run: DryRun, key: str, earlier: Sequence[object] = ()) -> None:
+        self.run, self.key, self._earlier = run, key, earlier
         # Forks of a large cluster are slow, so there a search may stop short of the smallest change.
         self.steps = max(4, min(32, 200_000 // (len(run.scheduler) + len(run.cluster.objects))))
 
-    def fork(self, change: object) -> tuple[Scheduler, list[str] | None]:
-        """Make the change on a fork and settle it. Also returns the victims, or None if the workload still waits."""
+        # After the earlier changes alone. `victims` is None while the workload waits.
+        self.scheduler, self.victims = self.fork() if earlier else (run.scheduler, None)
+
+    def after(self, change: object) -> "Trials":
+        return Trials(self.run, self.key, [*self._earlier, change])
+
+    @property
+    def workload(self) -> Workload:
+        return self.scheduler.workload(self.key)
+
+    @cached_property
+    def reason(self) -> Reason:
+        return self.scheduler.explain(self.key) if self._earlier else self.run.reason(self.key)
+
+    @cached_property
+    def queue(self) -> ClusterQueue | None:
+        return next((item for item in self.scheduler.objects(ClusterQueue) if item.name == self.reason.queue), None)
+
+    def fork(self, *changes: object) -> tuple[Scheduler, list[str] | None]:
+        """Make the changes on a fork and settle it. Also returns the victims, or None if the workload still waits."""
         fork = self.run.scheduler.fork()
-        if isinstance(change, Ending):
-            for key in change.keys:
-                fork.finish(key)
-        else:
-            fork.apply(change)
+        for change in (*self._earlier, *changes):
+            if isinstance(change, Ending):
+                for key in filter(fork.__contains__, change.keys):
+                    fork.finish(key)
+            else:
+                fork.apply(change)
         outcome = settle(fork, self.run.outcome.now + 1)
         if self.key not in outcome.admitted or self.key in outcome.loop:
             return fork, None

@@ -29,6 +29,11 @@ def test_the_table_with_evictions_fits_80_columns(tmp_path):
     assert "languages" in text and "10,000,000" in text and "…" not in text
 
 
+def test_the_trace_may_follow_an_option_with_several_values(trace):
+    text = shunter_command("simulate", "--capacity", 8, "--queue-map", "@team=one", "6*=one", trace).stdout
+    assert "3 jobs on 8 GPUs" in text and " one " in text and "6214e9" not in text
+
+
 def test_json(trace):
     summary = figures(trace, "--capacity", 8, "--strategy", "strict-fifo")
     assert (summary["jobs"], summary["resourceSeconds"], summary["meanWait"]) == (3, 58_080, 2400)

@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sim_samples import jobs
 
-from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, simulate
+from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, Scheduler, simulate
 from shunter.sim import EvictionLoopError, _run, compare
 from shunter.sim._engine import Engine
 from shunter.sim._timeline import Level
@@ -166,3 +168,11 @@ def test_level():
     level = Level(np.array([0.0, 5]), np.array([10.0, 10]), np.array([1.0, 2]))
     assert (level.peak(), level.quantile(0.4), level.quantile(0.6)) == (3, 1, 3)
     assert level.means(np.array([0.0, 10, 20])).tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("cycle_time", [0, 1])
+def test_cycles_that_never_end_get_a_diagnosis(monkeypatch, cycle_time):
+    restless = SimpleNamespace(changed=True, admitted=[], preempted=[], evicted=[])
+    monkeypatch.setattr(Scheduler, "cycle", lambda self, now: restless)
+    with pytest.raises(EvictionLoopError, match=r"(?s)doesn't come to rest.*3 gpu, queue 'a'"):
+        simulate(jobs((0, 100, 3)), capacity=4, cycle_time=cycle_time)

@@ -33,6 +33,21 @@ def test_swf(tmp_path, name):
     assert trace.skipped["fewer than 18 fields"].first_line == 7
 
 
+def test_swf_comments_may_be_in_any_encoding_but_the_numbers_may_not(tmp_path):
+    path = tmp_path / "log.swf"
+    path.write_bytes(f"; Installation: Université\n{SWF}".encode("latin-1"))
+    assert len(read_trace(path)) == 2
+    path.write_bytes(SWF.encode("utf-16"))
+    with pytest.raises(InvalidInputError, match="--encoding utf-16"):
+        read_trace(path)
+
+
+@pytest.mark.parametrize(("nodes", "capacity"), [(8, 8), (4, None)])
+def test_swf_that_counts_only_nodes(tmp_path, nodes, capacity):
+    text = SWF.replace("MaxProcs: 16", f"MaxNodes: {nodes}")
+    assert read_trace(write(tmp_path, "log.swf", text)).capacity == capacity
+
+
 HEADER = ["JobID", "Account", "User", "Submit", "Start", "End", "Elapsed", "AllocTRES", "Timelimit", "JobName"]
 T0, T1, T2 = "2024-03-01T00:00:00", "2024-03-01T00:01:00", "2024-03-02T02:04:04"
 GPUS = "billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,gres/gpumem=80G,mem=62.50G,node=1"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shunter._extras import require
 from shunter.errors import InvalidInputError
-from shunter.hosts._extras import require
 
 if TYPE_CHECKING:
     from shunter.sim import Trace

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from unittest.mock import patch
 
+from shunter._extras import require
 from shunter.errors import StateError
-from shunter.hosts._extras import require
 
 _LOOPBACK = "127.0.0.1"
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
+from shunter._extras import require
 from shunter.errors import StateError
-from shunter.hosts._extras import require
 from shunter.hosts._runs import Ending, PodInfo, Run, StopRequest, run_pod
 from shunter.model.quantity import Amount
 

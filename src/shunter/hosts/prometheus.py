@@ -10,9 +10,9 @@ from contextlib import AbstractContextManager
 from itertools import accumulate
 from typing import Any
 
+from shunter._extras import require
 from shunter.errors import InvalidInputError
 from shunter.hosts._cycle_times import BOUNDS_SECONDS, CycleTimes
-from shunter.hosts._extras import require
 from shunter.hosts.runner import Runner
 from shunter.model.queues import ClusterQueue
 from shunter.model.wording import show

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from itertools import repeat
 from typing import Any
 
+from shunter._extras import require
 from shunter.errors import InvalidInputError
-from shunter.hosts._extras import require
 from shunter.sim._cluster import with_files_loaded
 from shunter.sim._engine import EvictionLoopError, Progress
 from shunter.sim._readers import FilePath

@@ -19,6 +19,7 @@ from shunter.sim._scenario import Scenario
 from shunter.sim._trace import Shape
 
 LOOP_EVICTIONS = 50  # of one job, while nothing arrives, finishes, fails or is repaired
+SPARE_CYCLES, CYCLES_PER_JOB = 100_000, 1000  # Together they bound the cycles that decide nothing.
 MAX_FAILURES = 1_000_000
 NODE_FAILURES = "NodeFailures"
 
@@ -40,7 +41,7 @@ def _job(key: str) -> int:
 
 
 class EvictionLoopError(ShunterError):
-    """Jobs keep evicting each other, so the run can't go on. The message says which, and what may help."""
+    """Jobs keep evicting each other, or cycles never end. The message says which jobs, and what may help."""
 
 
 class Interruption(NamedTuple):
@@ -86,6 +87,7 @@ class Engine:
         self._arrived = self._finished = self._node_events = 0
 
         self._busy = False  # with a cycle that takes time
+        self._fruitless = 0  # timed cycles in a row that changed something, but started and evicted nothing
         self._calm_since = 0  # the count of outside events when `_evictions` was last cleared
         self._evictions: Counter[int] = Counter()
         self._latest: deque[tuple[int, str | None, str]] = deque(maxlen=LOOP_EVICTIONS)
@@ -96,62 +98,85 @@ class Engine:
             self._plan_failures()
 
     def run(self, progress: Progress | None = None) -> None:
+        # This loop runs twice for every job, so it keeps what it can in local names and makes few calls.
         scheduler, finishes, timers, due, end = self._scheduler, self._finishes, self._timers, self._due, self.end
-        submit, total = self._jobs.submit, len(self.end)
+        total, never, workload = len(self.end), math.inf, self._workload
         decide = self._start_cycle if self._scenario.cycle_time else self._settle
-        next_arrival = submit[0]
+        arrivals = iter(self._jobs.submit)
+        next_arrival = next(arrivals)
         while self._finished < total:
             now = next_arrival
             if finishes and finishes[0][0] < now:
                 now = finishes[0][0]
             if timers and timers[0][0] < now:
                 now = timers[0][0]
-            if now == math.inf:
+            if now == never:
                 return  # What is left can't start.
-            self.now = now
-            events = self._arrived + self._finished
+            self.now, happened = now, False
             while finishes and finishes[0][0] == now:
                 job = heappop(finishes)[1]
                 if due[job] == now:
-                    scheduler.finish(_key(job))
-                    due[job], end[job] = _NOT_RUNNING, now
+                    scheduler.finish(f"{job + _FIRST_KEY}")
+                    due[job], end[job], happened = _NOT_RUNNING, now, True
                     self._finished += 1
                     if progress and self._finished % _PROGRESS_EVERY == 0:
                         progress(self._finished, total)
             while next_arrival == now:
-                scheduler.submit(self._workload(self._arrived))
+                scheduler.submit(workload(self._arrived))
                 self._arrived += 1
-                next_arrival = submit[self._arrived] if self._arrived < total else math.inf
-            happened = events != self._arrived + self._finished
+                next_arrival, happened = next(arrivals, never), True
             while timers and timers[0][0] == now:
                 heappop(timers)[2]()
                 happened = True
-            if happened:
+            if happened and scheduler.ready:
                 decide()
 
     def _workload(self, job: int) -> Workload:
         jobs = self._jobs
-        (queue, namespace, _), shape = jobs.kinds[jobs.kind[job]]
+        route, shape = jobs.kinds[jobs.kind[job]]
+        key, queue, namespace = f"{job + _FIRST_KEY}", route.queue, route.namespace
         if jobs.estimate is None:
-            return Workload(_key(job), queue, shape, jobs.priority[job], jobs.submit[job], namespace)
+            return Workload(key, queue, shape, jobs.priority[job], jobs.submit[job], namespace)
         estimate = self._remaining[job] if jobs.estimates_are_exact else jobs.estimate[job]
         max_runtime = None if math.isnan(estimate) else estimate
-        return Workload(
-            _key(job), queue, shape, jobs.priority[job], jobs.submit[job], namespace, max_runtime=max_runtime
-        )
+        return Workload(key, queue, shape, jobs.priority[job], jobs.submit[job], namespace, max_runtime=max_runtime)
 
     def _at(self, time: float, action: Callable[[], None]) -> None:
         heappush(self._timers, (time, next(self._timer_numbers), action))
 
     def _settle(self) -> None:
-        if self._scheduler.ready:
-            self._carry_out(self._scheduler.settle(self.now), self.now)
+        scheduler, now, fruitless = self._scheduler, self.now, 0
+        while (decisions := scheduler.cycle(now)).changed:
+            if decisions.admitted or decisions.preempted or decisions.evicted:
+                self._carry_out(decisions, now)
+            elif (fruitless := fruitless + 1) > SPARE_CYCLES:
+                self._watch_for_spinning(fruitless)
+            if not scheduler.ready:
+                return
+
+    def _watch_for_spinning(self, cycles: int) -> None:
+        if cycles > SPARE_CYCLES + CYCLES_PER_JOB * len(self._scheduler):
+            lines = [
+                f"The scheduler doesn't come to rest {self._moment()}: {cycles:,} cycles started and evicted nothing. "
+                "It keeps trying:",
+                *(f"  {self._jobs.describe(_job(key))}" for key in self._scheduler.keys("active")[:10]),
+                "Try other flavor fungibility or preemption policies.",
+            ]
+            raise EvictionLoopError("\n".join(lines))
+
+    def _moment(self) -> str:
+        return f"{self.now - self._jobs.submit[0]:,.0f} s into the trace, with {self._finished:,} jobs done"
 
     def _start_cycle(self) -> None:
         """Decide on what is known now. The decisions take effect when the cycle ends."""
-        if self._busy or not self._scheduler.ready:
+        if self._busy:
             return
         decisions = self._scheduler.cycle(self.now)
+        if not decisions.changed or decisions.admitted or decisions.preempted or decisions.evicted:
+            self._fruitless = 0
+        else:
+            self._fruitless += 1
+            self._watch_for_spinning(self._fruitless)
         if decisions.changed:
             self._busy = True
             self._at(self.now + self._scenario.cycle_time, self._end_cycle)
@@ -162,7 +187,7 @@ class Engine:
 
     def _carry_out(self, decisions: Decisions, at: float) -> None:
         for admission in decisions.admitted:
-            job = _job(admission.key)
+            job = int(admission.key) - _FIRST_KEY
             # A gang whose lost pods got other nodes keeps its quota, but restarts like any other victim.
             if admission.revised and not self._interrupt(job, at, at, NODE_FAILURES):
                 continue
@@ -218,8 +243,8 @@ class Engine:
         improved = self._scheduler.config.improvements
         return "\n".join(
             [
-                f"Eviction loop {self.now - self._jobs.submit[0]:,.0f} s into the trace, with {self._finished:,} jobs "
-                f"done: one job was evicted {LOOP_EVICTIONS} times while nothing arrived or finished. Over and over:",
+                f"Eviction loop {self._moment()}: one job was evicted {LOOP_EVICTIONS} times while nothing arrived "
+                "or finished. Over and over:",
                 *steps,
                 "Try other preemption policies."
                 if improved

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from shunter.model.wording import counted
 from shunter.sim._compare import Outcome, first_within
 from shunter.sim._result import Result
 from shunter.sim._units import format_amount, format_duration, format_work, noun
@@ -28,7 +29,8 @@ def busiest_queues(summary: Mapping[str, Any]) -> list[str]:
 
 
 def headline(result: Result) -> str:
-    return f"{result.trace}: {len(result):,} jobs on {format_amount(result.capacity)} {noun(result.resource)}s"
+    capacity = f"{format_amount(result.capacity)} {noun(result.resource)}{'s' * (result.capacity != 1)}"
+    return f"{result.trace}: {counted(len(result), 'job')} on {capacity}"
 
 
 def settings_line(result: Result) -> str:

@@ -1,8 +1,8 @@
 """A job history as columns, and the account of the rows that are not in it."""
 
 import math
+import struct
 import unicodedata
-from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +29,8 @@ LOCAL_QUEUE = "local-queue"  # the label, as namespace/name, of a job that was a
 
 MAX_SECONDS = 1e11  # three thousand years; larger times are in another unit, or are junk
 MAX_AMOUNT = {CPU: 1e9, GPU: 1e9, MEMORY: 2.0**60}
+
+_pack_row = struct.Struct("=4d4q").pack  # four times, then four whole numbers
 
 
 class UnusableRowError(Exception):
@@ -120,8 +122,7 @@ class TraceBuilder:
 
     def __post_init__(self) -> None:
         self._ids: list[str] = []
-        self._times = array("d")
-        self._numbers = array("q")
+        self._rows = bytearray()
         self._shapes: dict[Shape, int] = {}
         self._shape_of_totals: dict[tuple[float, float, float], int] = {}
         self._label_rows: dict[tuple[str, ...], int] = {}
@@ -154,8 +155,8 @@ class TraceBuilder:
         if not -MAX_SECONDS < submit < MAX_SECONDS:
             raise UnusableRowError("submit time out of range", f"{submit:g}")
         self._ids.append(job_id)
-        self._times.extend((submit, runtime, estimate, recorded_wait))
-        self._numbers.extend((line, priority, shape, self._label_rows.setdefault(labels, len(self._label_rows))))
+        label_row = self._label_rows.setdefault(labels, len(self._label_rows))
+        self._rows += _pack_row(submit, runtime, estimate, recorded_wait, line, priority, shape, label_row)
 
     def build(
         self,
@@ -169,11 +170,11 @@ class TraceBuilder:
         if not self._ids:
             problem = "no row is a usable job" if self.skipped else "it has no rows of jobs"
             raise InvalidInputError("; ".join([problem, *self.skipped.sentences()]))
-        times = np.frombuffer(self._times).reshape(-1, 4)
+        times = np.frombuffer(self._rows).reshape(-1, 8)[:, :4]
         order = np.argsort(times[:, 0], kind="stable")
         submit, runtime, estimate, wait = (column[order] for column in times.T)
         line, priority, shape, label_row = (
-            column[order] for column in np.frombuffer(self._numbers, np.int64).reshape(-1, 4).T
+            column[order] for column in np.frombuffer(self._rows, np.int64).reshape(-1, 8)[:, 4:].T
         )
         if origin is not None:
             origin, submit = origin + float(submit[0]), submit - submit[0]

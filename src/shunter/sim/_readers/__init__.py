@@ -38,7 +38,7 @@ def read_trace(
     source = Source(Path(path), columns, map or {}, date_format, duration_unit, decimal, encoding)
     format = format or _BY_EXTENSION.get(format_of(source.path))
     with _naming(source.path):
-        lines = [] if format == "workloads" else head(source)
+        lines = [] if format in ("swf", "workloads") else head(source)
         format = format or (None if columns else _format_by_content(lines))
         if format == "swf":
             return swf.read_swf(source)

@@ -97,10 +97,12 @@ class Cells:
 
     def duration(self, column: Column, text: str, *, slurm: bool = False) -> float:
         """Seconds, from a number, [D-]HH:MM:SS or the likes of 1h30m. Slurm's two-part times are MM:SS."""
-        unit = SECONDS_IN.get(column.unit or self.table.source.duration_unit or "")
+        unit = SECONDS_IN.get(column.unit or self.table.source.duration_unit or "", 1.0)
+        if text.isdecimal():  # as most are
+            return float(text) * unit
         if ":" not in text:
             try:
-                return self.number(column, text) * (unit or 1)
+                return self.number(column, text) * unit
             except UnusableRowError:
                 if (seconds := seconds_of(text)) is not None:
                     return seconds

@@ -24,6 +24,7 @@ class Source:
     duration_unit: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    errors: str = "strict"  # as for `open`; not an argument of `read_trace`
 
     def lines(self) -> Iterator[str]:
         """Read from the top. Each call has a file handle of its own, so a reader may look ahead."""
@@ -32,10 +33,12 @@ class Source:
         try:
             with self.path.open("rb") as raw:
                 opener = gzip.open if raw.read(2) == b"\x1f\x8b" else open
-            with opener(self.path, "rt", encoding=self.encoding) as file:
+            with opener(self.path, "rt", encoding=self.encoding, errors=self.errors) as file:
                 for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH + 1), ""), 1):
                     if len(line) > MAX_LINE_LENGTH:
                         raise InvalidInputError(f"line {number} has more than {MAX_LINE_LENGTH:,} characters")
+                    if number == 1 and "\0" in line:
+                        raise UnicodeError
                     if number > MAX_LINES:
                         raise InvalidInputError(f"it has more than {MAX_LINES:,} lines; split it by date")
                     yield line

@@ -1,6 +1,7 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
 import re
+from dataclasses import replace
 
 from shunter.sim._readers.source import Source
 from shunter.sim._trace import CPU, MAX_SECONDS, Trace, TraceBuilder, UnusableRowError
@@ -13,7 +14,8 @@ _PARTIAL_RUN = ("2", "3", "4")
 def read_swf(source: Source) -> Trace:
     builder = TraceBuilder(source.path.name, ("user", "group", "queue", "partition"))
     header: dict[str, str] = {}
-    for line, text in enumerate(source.lines(), 1):
+    # Only comments have letters, such as the names of those who gave the log, in whatever encoding.
+    for line, text in enumerate(replace(source, errors="replace").lines(), 1):
         fields = text.split()
         if not fields:
             continue
@@ -33,7 +35,11 @@ def read_swf(source: Source) -> Trace:
         text = header.get(name, "")
         return int(text) if text.isdecimal() and 0 < float(text) < MAX_SECONDS else None
 
-    return builder.build(resource=CPU, capacity=stated("maxprocs"), origin=stated("unixstarttime"))
+    trace = builder.build(resource=CPU, capacity=stated("maxprocs"), origin=stated("unixstarttime"))
+    if trace.capacity is None and (nodes := stated("maxnodes")) and trace.amounts(CPU).max() <= nodes:
+        note = f"The log has no MaxProcs, so its MaxNodes, {nodes:,}, is taken as its number of processors."
+        return replace(trace, capacity=nodes, notes=[*trace.notes, note])
+    return trace
 
 
 def _add_job(builder: TraceBuilder, line: int, fields: list[str]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from shunter.hosts._extras import require
+from shunter._extras import require
 from shunter.sim._compare import Outcome
 from shunter.sim._readers import FilePath
 from shunter.sim._result import Result

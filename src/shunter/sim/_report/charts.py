@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from shunter.model.wording import counted
 from shunter.sim._report import axes as look
 from shunter.sim._report.axes import BLUE, GREY, INK, ORANGE, PALETTE, RED, TimeAxis, label
 from shunter.sim._result import Result
@@ -55,7 +56,7 @@ def usage_and_backlog(result: Result, queues: Sequence[str]) -> Figure:
     named = sorted(queues, key=lambda name: -(work[jobs_of[name]].sum() + wait[jobs_of[name]].sum()))[: len(PALETTE)]
     groups = [(label(name), jobs_of[name]) for name in queues if name in named]
     if rest := [jobs_of[name] for name in queues if name not in named]:
-        groups.append((f"{len(rest):,} other{'s' * (len(rest) > 1)}", np.concatenate(rest)))
+        groups.append((counted(len(rest), "other"), np.concatenate(rest)))
     usage, _, backlog = zip(*(_usage_and_waiting(result, jobs, time.edges) for _, jobs in groups), strict=True)
     areas = top.stackplot(time.x, usage, colors=[*PALETTE, GREY], linewidth=0)
     bottom.stackplot(time.x, backlog, colors=[*PALETTE, GREY], linewidth=0)
@@ -127,7 +128,7 @@ def waits(result: Result, queues: Sequence[str]) -> Figure:
     whole, panels = look.figure(1.2 + 0.28 * max(len(by_queue), len(by_size)), 1, 2)
     for axes, title, groups in zip(panels, ("By queue", "By job size"), (by_queue, by_size), strict=True):
         _spreads(axes, [result.wait[jobs] for _, jobs in groups], BLUE)
-        look.rows_axis(axes, [f"{name} ({len(jobs):,} job{'s' * (len(jobs) != 1)})" for name, jobs in groups])
+        look.rows_axis(axes, [f"{name} ({counted(len(jobs), 'job')})" for name, jobs in groups])
         look.wait_axis(axes, result.wait.max())
         axes.set_title(title)
     whole.legend(*_spread_key(BLUE), loc="outside lower center", ncols=4)

@@ -22,10 +22,11 @@ cdef enum Mode:
 cdef enum Outcome:
     UNDECIDED
     ADMITTED
-    WAITING   # for victims to stop
-    SKIPPED   # an earlier head took its room; it tries again
-    BLOCKED   # it doesn't fit, and may evict nobody
-    INVALID   # by its namespace or its resources
+    WAITING    # for victims to stop
+    SKIPPED    # an earlier head took its room; it tries again
+    POSTPONED  # not nominated, since it has lost a node and that comes first
+    BLOCKED    # it doesn't fit, and may evict nobody
+    INVALID    # by its namespace or its resources
 
 
 cdef enum Cause:

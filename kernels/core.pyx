@@ -1,5 +1,6 @@
 """The calls that a host makes for every workload, compiled so that they cost no Python frame."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.math cimport isfinite
 
@@ -107,6 +108,7 @@ cdef class Core:
         try:
             merged = decisions = self._cycle.run(time)
             while decisions.changed and max_cycles > 1 and self.has_work():
+                PyErr_CheckSignals()
                 max_cycles -= 1
                 decisions = self._cycle.run(time)
                 merged.admitted += decisions.admitted

@@ -9,8 +9,8 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 
 from shunter._kernels.attempts cimport (
-    ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, PREEMPT, SKIPPED, UNDECIDED, WAITING, Victim,
-    add_victim, is_blocked, lift, lower,
+    ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, POSTPONED, PREEMPT, SKIPPED, UNDECIDED, WAITING,
+    Victim, add_victim, is_blocked, lift, lower,
 )
 from shunter._kernels.ordering cimport Tournament
 from shunter._kernels.outcomes cimport commit, recall_progress
@@ -158,7 +158,7 @@ cdef class Cycle:
     cdef int nominate(self, Attempt attempt) except -1:
         cdef Slot slot = attempt.slot
         if slot.route.barred or slot.shape.violations or (slot.resizing and slot.key in self.ledger.repairs):
-            attempt.outcome = SKIPPED if slot.key in self.ledger.repairs else INVALID
+            attempt.outcome = POSTPONED if slot.key in self.ledger.repairs else INVALID
             return 0
         if slot.details is not None:
             recall_progress(self.ledger, attempt)

@@ -4,7 +4,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t
 
 from shunter._kernels.admissions cimport Admission, new_eviction
-from shunter._kernels.attempts cimport ADMITTED, BLOCKED, INVALID, WAITING
+from shunter._kernels.attempts cimport ADMITTED, BLOCKED, INVALID, POSTPONED, WAITING
 from shunter._kernels.claims cimport stake_claim
 from shunter._kernels.ledger cimport tally
 from shunter._kernels.pending cimport PARKED
@@ -64,8 +64,8 @@ cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decision
     cdef Slot slot = attempt.slot
     if attempt.outcome == ADMITTED:
         return commit_admission(ledger, attempt, decisions)
-    if slot.place == NOWHERE:
-        return 0  # It was waiting to grow, and has just been evicted.
+    if attempt.outcome == POSTPONED or slot.place == NOWHERE:
+        return 0  # It was waiting to grow, and has just been repaired or evicted.
     if attempt.outcome == WAITING:
         return commit_waiting(ledger, rules, attempt, decisions)
     if attempt.outcome == INVALID:

@@ -180,6 +180,8 @@ cdef int revive(Ledger ledger, Slot slot, Admission admission) except -1:
     slot.shape = None
     set_shape(slot, shape)
     ledger.hold(slot, admission, False)
+    if slot.resizing:
+        ledger.enqueue(slot, ACTIVE)
     return watch(ledger, slot)
 
 

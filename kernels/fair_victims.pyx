@@ -52,7 +52,7 @@ cdef class FairSearch(VictimSearch):
             self.add_branch(self.home if self.policy.within_cohort == NOBODY else self.home.root, NULL, NULL)
             while self.run():
                 self.fill_back(True)
-                if not (self.rules.stable_fair_preemption and self.bar_unfair_victims()):
+                if not (self.rules.stable_fair_preemption and self.bar_unfair_victims()) or self.retreat_to_quota():
                     return True
                 self.put_all_back()
             return False
@@ -218,6 +218,23 @@ cdef class FairSearch(VictimSearch):
                 if not self.is_fair(branch, victim.holding):
                     branch.barred = any_barred = True
         return any_barred
+
+    cdef bint retreat_to_quota(self) except -1:
+        """Make unfair victims owed instead, by evicting in the head's own queue until that borrows nothing it wants."""
+        if self.policy.within_queue == NOBODY:
+            return False
+        cdef Filter allowed = self.filter_for(self.policy.within_queue)
+        cdef Holding* candidate = first_candidate(self, self.home, allowed)
+        cdef int32_t i
+        while candidate != NULL and not self.take(candidate, self.home, IN_QUEUE, False):
+            candidate = next_candidate(self, candidate.next, allowed)
+        if candidate == NULL:
+            return False
+        self.fill_back(False)
+        for i in range(self.victims.size):
+            if self.victims.items[i].cause == FAIR_SHARING:
+                self.victims.items[i].cause = RECLAMATION
+        return True
 
     cdef bint is_fair(self, Branch* branch, Holding* lifted) noexcept:
         cdef Share ours = share_of(branch.ours)

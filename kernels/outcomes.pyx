@@ -47,7 +47,9 @@ cdef bint record_progress(Ledger ledger, Attempt attempt) except -1:
         (<int32_t*>PyBytes_AS_STRING(progress.tried))[i] = attempt.picks[i].tried
     progress.generation = attempt.generation
     progress.cycle = ledger.cycles
-    details_of(attempt.slot).progress = progress
+    cdef Progress earlier = details_of(attempt.slot).progress
+    progress.steps = 0 if earlier is None else min(earlier.steps + 1, MAX_SEARCH_STEPS)
+    attempt.slot.details.progress = progress
     return True
 
 
@@ -58,6 +60,13 @@ cdef bint search_goes_on(Ledger ledger, Queue queue, bint resumed, bint flavors_
     queue.search_steps = min(queue.search_steps + 1, MAX_SEARCH_STEPS)
     queue.search_starts = min(queue.search_starts + (not flavors_left), 2)
     return queue.search_starts < 2 and queue.search_steps < MAX_SEARCH_STEPS
+
+
+cdef bint has_gone_round(Attempt attempt) noexcept:
+    """The improvement end-flavor-search: each pod set has had time to try every flavor."""
+    return attempt.slot.details.progress.steps >= min(
+        len(attempt.queue.flavors) * attempt.shape.n_parts, MAX_SEARCH_STEPS
+    )
 
 
 cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1:
@@ -83,6 +92,8 @@ cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decision
     if attempt.outcome == BLOCKED:
         if slot.details is not None:
             ledger.drop_claim(slot)
+        if flavors_left and rules.end_flavor_search and has_gone_round(attempt):
+            slot.details.progress, flavors_left = None, False
         if attempt.queue.policy.strategy == BEST_EFFORT and not flavors_left:
             ledger.pending.park_class_of(slot)
             ledger.epoch += 1

@@ -167,6 +167,7 @@ cdef class Restorer:
                 tried[need] = position
             details.progress = Progress()
             details.progress.tried = tried.tobytes()
+            details.progress.steps = min(record.progress.steps, 2**16)
             details.progress.generation, details.progress.cycle = record.progress.generation, record.progress.cycle
         return 0
 

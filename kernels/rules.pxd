@@ -18,3 +18,4 @@ cdef struct Rules:
     bint start_as_claimed
     bint count_pods
     bint limit_rematches
+    bint end_flavor_search

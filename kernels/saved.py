@@ -36,6 +36,7 @@ class SavedProgress(Saved, frozen=True):
     tried: list[tuple[Count, str, Count]]  # pod set, resource, position of the last flavor tried
     generation: Total
     cycle: Total
+    steps: Count = 0
 
 
 class SavedPreemption(Saved, frozen=True):

@@ -104,6 +104,7 @@ cdef class Saver:
                 [(needs[i].part, <str>needs[i].resource, tried[i]) for i in range(slot.shape.n_needs) if tried[i] >= 0],
                 details.progress.generation,
                 details.progress.cycle,
+                details.progress.steps,
             )
         return saved.SavedDetails(
             progress,

@@ -5,7 +5,7 @@ from libc.stdint cimport INT64_MAX
 
 from shunter._kernels.attempts cimport IN_QUEUE, RECLAMATION, Victim, add_victim, lift, lower
 from shunter._kernels.queues cimport ANYBODY, LOWER_OR_NEWER, NOBODY
-from shunter._kernels.quota cimport Charge, available
+from shunter._kernels.quota cimport Amount, Charge, available
 from shunter._kernels.workloads cimport MAX_CONTESTABLE_ROUNDS, MAX_ROUNDS
 
 
@@ -78,12 +78,14 @@ cdef class VictimSearch:
 
     cdef bint fits(self, bint may_borrow) except -1:
         cdef Charge* charge
+        cdef Amount amount
         cdef int32_t i
         for i in range(self.wanted.size):
             charge = &self.wanted.items[i]
-            if not may_borrow and charge.account.usage + charge.amount > charge.account.quota:
+            amount = 0 if self.wanted_is_charged else charge.amount
+            if not may_borrow and charge.account.usage + amount > charge.account.quota:
                 return False
-            if available(charge.account) < (0 if self.wanted_is_charged else charge.amount):
+            if available(charge.account) < amount:
                 return False
         return self.placer is None or self.attempt.can_place(False)
 

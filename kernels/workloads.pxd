@@ -58,6 +58,7 @@ cdef class Progress:
     cdef bytes tried          # int32 (n_needs,): the last flavor tried, or -1 to start at the first
     cdef int64_t generation   # of the queue, then
     cdef int64_t cycle
+    cdef int32_t steps        # since the search stood at the first flavors
 
 
 cdef class Preemption:

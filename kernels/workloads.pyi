@@ -11,6 +11,7 @@ class Route:
     name: str
     queue: Queue | None
     barred: bool
+    in_use: bool
 
 class Slot:
     key: str

@@ -19,6 +19,10 @@ cdef class Route:
         self.limit_ranges = ()
         self.first = -1
 
+    @property
+    def in_use(self):
+        return self.first >= 0
+
 
 # The classes below refer to nothing that refers back to them, so a million of them cost the collector nothing.
 

@@ -226,7 +226,7 @@ class Catalog:
         for route in list(self.ledger.routes.get(name, {}).values()):
             was_barred = route.barred
             self._bind(route)
-            if was_barred and not route.barred and route.queue:
+            if was_barred and not route.barred and route.in_use and route.queue:
                 self.ledger.pending.wake(route.queue)
 
     def _limit_range_changed(self, key: str, old: LimitRange | None, new: LimitRange | None) -> None:

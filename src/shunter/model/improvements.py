@@ -8,5 +8,6 @@ IMPROVEMENTS = (
     "wake-on-delete",
     "start-as-claimed",
     "count-pods",
+    "end-flavor-search",
     "limit-rematches",
 )

@@ -125,3 +125,33 @@ def crowded_cluster(rng, improvements, topology=False):
         if rng.random() < 0.5:
             scheduler.cycle(0)
     return scheduler
+
+
+def job(key, queue, gpu, priority=None, **fields):
+    return Workload(key, queue, {"gpu": gpu}, priority, **fields)
+
+
+def start(scheduler, *workloads, now=0):
+    """Get these running one after the other, a second apart, so that the last is the first to be evicted."""
+    for offset, workload in enumerate(workloads):
+        scheduler.submit(workload)
+        assert keys_of(scheduler.settle(now + offset).admitted) == [workload.key]
+    return scheduler
+
+
+def victims_of(decisions):
+    return {each.key: (each.by, each.reason) for each in decisions.preempted}
+
+
+def usage_of(scheduler, queue, resource="gpu"):
+    return sum(row.usage for row in scheduler.queue_status(queue).resources if row.resource == resource)
+
+
+def racks(*sizes, gpu=4, flavor="f"):
+    """A topology, a flavor, and racks of that many nodes, which are named like f-r0-n1."""
+    nodes = [
+        Node(name, {"gpu": gpu, "pods": 16}, {HOST: name, "rack": f"{flavor}-r{rack}", "pool": flavor})
+        for rack, size in enumerate(sizes)
+        for name in (f"{flavor}-r{rack}-n{index}" for index in range(size))
+    ]
+    return [Topology("fabric", ["rack", HOST]), ResourceFlavor(flavor, {"pool": flavor}, topology="fabric"), *nodes]

@@ -96,7 +96,10 @@ cdef class Attempt:
         if reserved == self.reserved:
             return 0
         if self.layout is not None:
-            self.placer.occupy(self.layout) if reserved else self.placer.vacate(self.layout)
+            if reserved:
+                self.placer.occupy(self.layout)
+            else:
+                self.placer.vacate(self.layout)
         charge_all(self.usage.items, self.usage.size, 1 if reserved else -1)
         self.reserved = reserved
         return 0

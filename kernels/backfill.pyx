@@ -217,7 +217,10 @@ cdef class Backfill:
     cdef int look_ahead(self, Reservation reservation, int sign) except -1:
         charge_all(reservation.freed.items, reservation.freed.size, -sign)
         for layout in reservation.vacated or ():
-            self.ledger.placer.vacate(<Layout>layout) if sign > 0 else self.ledger.placer.occupy(<Layout>layout)
+            if sign > 0:
+                self.ledger.placer.vacate(<Layout>layout)
+            else:
+                self.ledger.placer.occupy(<Layout>layout)
         return 0
 
     cdef bint fits_beside(self, Reservation reservation) except -1:

@@ -50,12 +50,12 @@ cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
     return 0
 
 
-cdef int settle_slice_usage(Attempt attempt) except -1:
+cdef int settle_slice_usage(Attempt attempt, bint in_full) except -1:
     """For the rest of the cycle the old slice counts as gone. Kueue reserves only the difference all the same."""
     cdef int32_t i
     for i in range(attempt.usage.size):
         attempt.usage.items[i].amount = positive(attempt.usage.items[i].amount)
-    if attempt.slot.resizing and not is_blocked(attempt):
+    if (in_full or attempt.slot.resizing) and not is_blocked(attempt):
         attempt.usage.size = 0
         for i in range(attempt.shape.n_needs):
             if attempt.picks[i].account != NULL:
@@ -169,7 +169,7 @@ cdef class Cycle:
         else:
             self.nominator.nominate(attempt)
         if attempt.old is not None:
-            settle_slice_usage(attempt)
+            settle_slice_usage(attempt, self.rules.no_overcommit)
         return 0
 
     cdef int decide_heads(self) except -1:
@@ -260,7 +260,7 @@ cdef class Cycle:
             if attempt.mode == FIT:
                 attempt.mode = DEFERRED
         if attempt.old is not None:
-            settle_slice_usage(attempt)
+            settle_slice_usage(attempt, self.rules.no_overcommit)
         return 0
 
     cdef Room room_for(self, Attempt attempt) except? NO_NODES:
@@ -277,10 +277,15 @@ cdef class Cycle:
             self.lift_leaving(attempt, False)
 
     cdef int lift_leaving(self, Attempt attempt, bint lifting) except -1:
-        lift_all(&self.taken, attempt, lifting)
+        # Kueue admits a head into what earlier heads' victims will leave over, before they have stopped.
+        if not (self.rules.no_overcommit and attempt.mode == FIT):
+            lift_all(&self.taken, attempt, lifting)
         lift_all(&attempt.victims, attempt, lifting)
         if attempt.old is not None and not is_blocked(attempt):
-            lift(&attempt.old.holding, attempt.placer) if lifting else lower(&attempt.old.holding, attempt.placer)
+            if lifting:
+                lift(&attempt.old.holding, attempt.placer)
+            else:
+                lower(&attempt.old.holding, attempt.placer)
         return 0
 
     cdef int refill(self, Attempt admitted) except -1:
@@ -328,5 +333,8 @@ cdef int lift_all(Victims* victims, Attempt attempt, bint lifting) except -1:
     cdef int32_t i
     for i in range(victims.size):
         if placer is not None or victims.items[i].queue.root == attempt.queue.node.root:
-            lift(victims.items[i].holding, placer) if lifting else lower(victims.items[i].holding, placer)
+            if lifting:
+                lift(victims.items[i].holding, placer)
+            else:
+                lower(victims.items[i].holding, placer)
     return 0

@@ -216,7 +216,10 @@ cdef class Ledger:
         if moved or barred != route.barred:
             slots = [(slot, moved or is_active(slot)) for slot in self.table.on_route(route)]
             for slot, _ in slots:
-                self.dequeue(slot) if moved else self.pending.leave(slot)
+                if moved:
+                    self.dequeue(slot)
+                else:
+                    self.pending.leave(slot)
             route.queue, route.open, route.barred = queue, open, barred
             for slot, active in slots:
                 if slot.admission is None or slot.resizing:

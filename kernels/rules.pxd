@@ -18,4 +18,5 @@ cdef struct Rules:
     bint start_as_claimed
     bint count_pods
     bint limit_rematches
+    bint no_overcommit
     bint end_flavor_search

@@ -1,7 +1,7 @@
 """The placer that the scheduling cycle calls; see placer.pxd."""
 
 cimport cython
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT32_MAX, int64_t
 
 from shunter._kernels.placer cimport Ask, Layout, Placer
 from shunter._kernels.topology.census cimport Solver
@@ -13,6 +13,7 @@ from shunter._kernels.topology.tree cimport EMPTY, LIVE, Leaf, Site, Tree, int12
 from shunter._kernels.topology.audit import audit
 from shunter._kernels.topology.diagnosis import describe
 from shunter._kernels.topology.inventory import Inventory
+from shunter.errors import InvalidInputError
 
 
 @cython.final
@@ -90,6 +91,11 @@ cdef class Fabric(Placer):
     def load_layout(self, Gang gang not None, parts):
         """Make a layout from (pod set index, flavor name, domains) triples, whether or not those exist yet."""
         cdef Plan plan = Plan.__new__(Plan)
+        for part, _, domains in parts:
+            if () in domains or sum(domains.values()) > INT32_MAX:
+                raise InvalidInputError(
+                    f"domains of pod set {part + 1}: each needs a name, and they hold {INT32_MAX} pods at most"
+                )
         plan.shares = [
             self.ledger.share(part, self.flavor_id(flavor), (<Request>gang.requests[part]).kind, dict(domains))
             for part, flavor, domains in parts

@@ -113,7 +113,10 @@ class Catalog:
 
     def _node_changed(self, name: str, old: Node | None, new: Node | None) -> None:
         if self.fabric is not None:
-            self.fabric.set_node(new) if new else self.fabric.remove_node(name)
+            if new:
+                self.fabric.set_node(new)
+            else:
+                self.fabric.remove_node(name)
         self.ledger.pending.wake(None)
 
     def _pod_changed(self, name: str, old: Pod | None, new: Pod | None) -> None:

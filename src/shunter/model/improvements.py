@@ -8,6 +8,7 @@ IMPROVEMENTS = (
     "wake-on-delete",
     "start-as-claimed",
     "count-pods",
+    "no-overcommit",
     "end-flavor-search",
     "limit-rematches",
 )

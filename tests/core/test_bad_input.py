@@ -3,17 +3,19 @@
 from math import inf, nan
 
 import pytest
-from clusters import job, keys_of, scheduler_with, start, usage_of
+from clusters import job, keys_of, racks, scheduler_with, start, usage_of
 
 from shunter import (
     ClusterQueue,
     Cohort,
     InvalidInputError,
     PodSet,
+    PodSetAssignment,
     Scheduler,
     StateError,
     UnknownKeyError,
     Workload,
+    WorkloadStatus,
 )
 
 MOST = 2**63 - 1
@@ -151,3 +153,14 @@ def test_huge_quotas_add_up_and_usage_returns_to_zero():
     for key in "xyz":
         scheduler.finish(key)
     assert usage_of(scheduler, "a") == 0
+
+
+@pytest.mark.parametrize("domains", [{(): 1, ("f-r0-n0",): 1}, {("f-r0-n0",): 2**31 - 1, ("f-r0-n1",): 1}])
+def test_a_running_workload_on_impossible_domains_is_refused(domains):
+    scheduler = scheduler_with(*racks(2), ClusterQueue("q", {"f": {"gpu": 8}}))
+    before = scheduler.snapshot()
+    with pytest.raises(InvalidInputError, match="domains"):
+        assignment = PodSetAssignment("main", 2, {"gpu": "f"}, {"gpu": 2}, domains)
+        status = WorkloadStatus(queue="q", assignments=[assignment])
+        scheduler.submit(Workload("w", "q", PodSet({"gpu": 1}, 2), status=status))
+    assert scheduler.snapshot() == before

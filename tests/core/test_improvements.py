@@ -202,3 +202,18 @@ def test_a_flavor_search_that_goes_round_does_not_block_its_queue(improvements, 
         improvements, *map(ResourceFlavor, quota), ClusterQueue("q", quota), never, job("small", "q", 1)
     )
     assert keys_of(scheduler.settle(0).admitted) == admitted
+
+
+@pytest.mark.parametrize("improvements", [[], ["no-overcommit"]])
+def test_nobody_starts_in_room_that_a_victim_still_holds(improvements):
+    quotas = {"a": 3, "b": 1, "c": 2, "d": 2}
+    queues = [ClusterQueue(name, {"gpu": gpu}, "lab", preemption=ANYONE) for name, gpu in quotas.items()]
+    scheduler = start(cluster(improvements, *queues), job("victim", "b", 6))
+    for name in "acd":
+        scheduler.submit(job(name, name, quotas[name]))
+    assert keys_of(scheduler.settle(1).preempted) == ["victim"]
+    usage = sum(usage_of(scheduler, name) for name in quotas)
+    assert usage <= 8 if improvements else usage == 6 + 2 + 2
+    scheduler.release("victim")
+    scheduler.settle(2)
+    assert scheduler.keys("running") == ["a", "c", "d"]

@@ -29,10 +29,10 @@ cdef class Core:
     cdef object _adopt
     cdef bint busy
 
-    def __init__(self, Ledger ledger not None, rules, adopt):
+    def __init__(self, Ledger ledger not None, adopt):
         if self._ledger is not None:
             raise StateError("a Scheduler can be initialised only once")
-        self._cycle = Cycle(ledger, rules)
+        self._cycle = Cycle(ledger)
         self._adopt = adopt
         self._ledger = ledger
 

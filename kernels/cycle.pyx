@@ -90,7 +90,8 @@ cdef Room room_now(Attempt attempt) except? NO_NODES:
 
 @cython.final
 cdef class Cycle:
-    def __cinit__(self, Ledger ledger not None, Rules rules):
+    def __cinit__(self, Ledger ledger not None):
+        cdef Rules rules = ledger.rules
         self.ledger = ledger
         self.rules = rules
         self.attempts = []
@@ -122,7 +123,7 @@ cdef class Cycle:
                     if attempt.repairing:
                         commit_repair(ledger, attempt, decisions)
                         continue
-                    commit(ledger, &self.rules, attempt, decisions)
+                    commit(ledger, attempt, decisions)
                     if attempt.queue.policy.strategy == BACKFILL and attempt.outcome == BLOCKED and attempt.slot.place:
                         attempt.set_reserved(False)
                         blocked = blocked or []

@@ -12,11 +12,13 @@ from shunter._kernels.admissions cimport Admission, Decisions
 from shunter._kernels.pending cimport Entering, Pending
 from shunter._kernels.placer cimport Placer
 from shunter._kernels.quota cimport QuotaTree
+from shunter._kernels.rules cimport Rules
 from shunter._kernels.shapes cimport Shape, ShapeTable
 from shunter._kernels.workloads cimport Moment, Preemption, Route, Slot, SlotTable
 
 
 cdef class Ledger:
+    cdef Rules rules
     cdef readonly QuotaTree tree
     cdef readonly SlotTable table
     cdef readonly Pending pending

@@ -49,10 +49,11 @@ cdef Moment next_moment(Ledger ledger):
 
 @cython.final
 cdef class Ledger:
-    def __cinit__(self, compile_shape):
+    def __cinit__(self, Rules rules, compile_shape):
+        self.rules = rules
         self.tree = QuotaTree()
         self.table = SlotTable()
-        self.pending = Pending(self.table)
+        self.pending = Pending(self.table, rules.park_slices_alone)
         self.shapes = ShapeTable(compile_shape)
         self.routes = {}
         self.priorities = {}
@@ -311,6 +312,8 @@ cdef class Ledger:
         cdef Holding* holding = &admission.holding
         if admission.layout is not None:
             self.placer.vacate(admission.layout)
+            if self.rules.wake_on_free_nodes:
+                self.pending.wake(None)
         charge_all(holding.charges, holding.n_charges, -1)
         roster_remove(&admission.home.roster, holding)
         count_running(&admission.home.node, -1)

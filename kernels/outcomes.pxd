@@ -3,8 +3,7 @@
 from shunter._kernels.admissions cimport Decisions
 from shunter._kernels.attempts cimport Attempt
 from shunter._kernels.ledger cimport Ledger
-from shunter._kernels.rules cimport Rules
 
 
 cdef int recall_progress(Ledger ledger, Attempt attempt) except -1
-cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1
+cdef int commit(Ledger ledger, Attempt attempt, Decisions decisions) except -1

@@ -49,6 +49,7 @@ cdef bint record_progress(Ledger ledger, Attempt attempt) except -1:
     progress.cycle = ledger.cycles
     cdef Progress earlier = details_of(attempt.slot).progress
     progress.steps = 0 if earlier is None else min(earlier.steps + 1, MAX_SEARCH_STEPS)
+    progress.had_fit = attempt.outcome != BLOCKED or (earlier is not None and earlier.had_fit)
     attempt.slot.details.progress = progress
     return True
 
@@ -69,14 +70,14 @@ cdef bint has_gone_round(Attempt attempt) noexcept:
     )
 
 
-cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1:
+cdef int commit(Ledger ledger, Attempt attempt, Decisions decisions) except -1:
     cdef Slot slot = attempt.slot
     if attempt.outcome == ADMITTED:
         return commit_admission(ledger, attempt, decisions)
     if attempt.outcome == POSTPONED or slot.place == NOWHERE:
         return 0  # It was waiting to grow, and has just been repaired or evicted.
     if attempt.outcome == WAITING:
-        return commit_waiting(ledger, rules, attempt, decisions)
+        return commit_waiting(ledger, attempt, decisions)
     if attempt.outcome == INVALID:
         if slot.details is not None:
             slot.details.progress = None
@@ -86,14 +87,17 @@ cdef int commit(Ledger ledger, Rules* rules, Attempt attempt, Decisions decision
             ledger.epoch += 1
         return 0
     cdef bint resumed = slot.details is not None and slot.details.progress is not None
+    cdef bint had_fit = resumed and slot.details.progress.had_fit
     cdef bint flavors_left = record_progress(ledger, attempt)
     if resumed or flavors_left:
         decisions.changed |= search_goes_on(ledger, attempt.queue, resumed, flavors_left)
     if attempt.outcome == BLOCKED:
         if slot.details is not None:
             ledger.drop_claim(slot)
-        if flavors_left and rules.end_flavor_search and has_gone_round(attempt):
-            slot.details.progress, flavors_left = None, False
+        if ledger.rules.end_flavor_search:
+            if flavors_left and has_gone_round(attempt):
+                slot.details.progress, flavors_left = None, False
+            flavors_left |= had_fit  # The flavors that it passed over are not known to be full.
         if attempt.queue.policy.strategy == BEST_EFFORT and not flavors_left:
             ledger.pending.park_class_of(slot)
             ledger.epoch += 1
@@ -113,7 +117,7 @@ cdef int commit_admission(Ledger ledger, Attempt attempt, Decisions decisions) e
     return 0
 
 
-cdef int commit_waiting(Ledger ledger, Rules* rules, Attempt attempt, Decisions decisions) except -1:
+cdef int commit_waiting(Ledger ledger, Attempt attempt, Decisions decisions) except -1:
     cdef Slot slot = attempt.slot
     cdef Queue queue = attempt.queue
     cdef Preemption preemption = None
@@ -140,8 +144,8 @@ cdef int commit_waiting(Ledger ledger, Rules* rules, Attempt attempt, Decisions 
         slot.details.progress = None
     # Two claims can block each other, so even without evictions new ones have to come to an end.
     cdef bint has_claim = slot.details is not None and slot.details.claim is not None
-    cdef bint claims = rules.hold_for_preemptor and (has_claim or attempt.rounds < MAX_ROUNDS)
-    if (preemption is not None and rules.limit_rematches) or (claims and not has_claim):
+    cdef bint claims = ledger.rules.hold_for_preemptor and (has_claim or attempt.rounds < MAX_ROUNDS)
+    if (preemption is not None and ledger.rules.limit_rematches) or (claims and not has_claim):
         set_rounds(slot, ledger.calm, attempt.rounds + 1)
     if claims:
         stake_claim(ledger, slot, attempt.admission())

@@ -16,6 +16,7 @@ cpdef enum Entering:
 
 cdef class Pending:
     cdef SlotTable table
+    cdef bint slices_alone  # the improvement park-slices-alone
     cdef list classes      # Peers by index; None where free
     cdef list free_classes
     cdef HeapIndex index   # positions of classes in Queue.contenders
@@ -27,6 +28,7 @@ cdef class Pending:
     cdef set sleepers      # every queue that has something parked
     cdef Heap timers       # slots by their not-before time
 
+    cdef bint is_alone(self, Slot slot) noexcept
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create)
     cdef int update_class(self, Queue queue, Peers peers, bint contended) except -1
     cdef int put_to_sleep(self, Queue queue, Peers peers) except -1

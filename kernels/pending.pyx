@@ -40,8 +40,9 @@ cdef inline void count(Queue queue, Peers peers, bint active, int64_t change) no
 
 @cython.final
 cdef class Pending:
-    def __cinit__(self, SlotTable table not None):
+    def __cinit__(self, SlotTable table not None, bint slices_alone):
         self.table = table
+        self.slices_alone = slices_alone
         self.classes = []
         self.free_classes = []
         self.listed = []
@@ -54,10 +55,13 @@ cdef class Pending:
         PyMem_Free(self.index.position)
         heap_free(&self.timers)
 
+    cdef bint is_alone(self, Slot slot) noexcept:
+        """A workload that grows or replaces another needs less than others of its shape, so it has its own class."""
+        return slot.resizing or (slot.is_slice and self.slices_alone)
+
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create):
-        # A workload that waits to grow needs less than others of its shape, so it has a class to itself.
         key = (
-            -1 - <int64_t>slot.index if slot.resizing
+            -1 - <int64_t>slot.index if self.is_alone(slot)
             else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
         )
         found = queue.classes.get(key)
@@ -185,7 +189,7 @@ cdef class Pending:
         """Park a head that doesn't fit, and with it every workload that would not fit either."""
         cdef Queue queue = slot.route.queue
         cdef Peers peers = slot.peers
-        if slot.resizing:
+        if self.is_alone(slot):
             return self.move(slot, PARKED)
         peers.hopeless = True
         self.move_class(queue, peers, False)

@@ -40,7 +40,7 @@ def build_admission(Ledger ledger not None, str key not None, Queue queue not No
     return admission
 
 
-def adopt(Ledger ledger not None, workload, reclaimed, Admission admission, bint wakes_on_delete):
+def adopt(Ledger ledger not None, workload, reclaimed, Admission admission):
     """Enter a new workload that has a status: running with `admission`, or else waiting."""
     status = workload.status
     cdef Slot slot = ledger.new_slot(workload, reclaimed)
@@ -56,7 +56,8 @@ def adopt(Ledger ledger not None, workload, reclaimed, Admission admission, bint
     admission.holding.stopping = status.evicted
     slot.admitted_in = -1
     ledger.hold(slot, admission.scaled(slot.shape.counts), False)
-    details_of(slot).unannounced = slot.route.namespace is not None and slot.route.open and not wakes_on_delete
+    unannounced = slot.route.namespace is not None and slot.route.open
+    details_of(slot).unannounced = unannounced and not ledger.rules.wake_on_delete
     if admission.layout is not None:
         slot.details.failed_hosts = tuple([host for host in status.unhealthy_nodes if admission.layout.uses_host(host)])
     watch(ledger, slot)

@@ -168,6 +168,7 @@ cdef class Restorer:
             details.progress = Progress()
             details.progress.tried = tried.tobytes()
             details.progress.steps = min(record.progress.steps, 2**16)
+            details.progress.had_fit = record.progress.had_fit
             details.progress.generation, details.progress.cycle = record.progress.generation, record.progress.cycle
         return 0
 

@@ -18,5 +18,8 @@ cdef struct Rules:
     bint start_as_claimed
     bint count_pods
     bint limit_rematches
+    bint wake_on_delete
+    bint wake_on_free_nodes
+    bint park_slices_alone
     bint no_overcommit
     bint end_flavor_search

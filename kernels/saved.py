@@ -37,6 +37,7 @@ class SavedProgress(Saved, frozen=True):
     generation: Total
     cycle: Total
     steps: Count = 0
+    had_fit: bool = False
 
 
 class SavedPreemption(Saved, frozen=True):

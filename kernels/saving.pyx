@@ -105,6 +105,7 @@ cdef class Saver:
                 details.progress.generation,
                 details.progress.cycle,
                 details.progress.steps,
+                details.progress.had_fit,
             )
         return saved.SavedDetails(
             progress,

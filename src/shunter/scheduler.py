@@ -22,7 +22,7 @@ from shunter.model.frozen import FrozenMap
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload
-from shunter.preemption import EvictionCalls, rules_of
+from shunter.preemption import EvictionCalls
 from shunter.results import CohortStatus, QueueStatus, Reason, State
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Scheduler(EvictionCalls):
     def __init__(self, config: Config | Mapping[str, Any] | None = None) -> None:
         """`config` is a Config, or a mapping spelled like Kueue's Configuration."""
         catalog = Catalog(to_config(config))
-        super().__init__(catalog.ledger, rules_of(catalog.config), partial(adoption.adopt, catalog))
+        super().__init__(catalog.ledger, partial(adoption.adopt, catalog))
         self._catalog = catalog
 
     def __repr__(self) -> str:

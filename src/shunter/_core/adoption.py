@@ -30,7 +30,7 @@ def adopt(catalog: Catalog, workload: Workload) -> None:
             for part in status.assignments
         ]
         admission = build_admission(catalog, workload.key, status.queue, ledger.shape_for(workload, done), parts)
-    requests.adopt(ledger, workload, done, admission, "wake-on-delete" in catalog.config.improvements)
+    requests.adopt(ledger, workload, done, admission)
 
 
 def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, parts: Iterable[Part]) -> Admission:

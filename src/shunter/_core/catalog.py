@@ -16,7 +16,7 @@ from shunter.model.cluster import LimitRange, Namespace, Node, Pod, Topology
 from shunter.model.config import Config
 from shunter.model.queues import ANY_FLAVOR, ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from shunter.model.workloads import WorkloadPriorityClass
-from shunter.preemption import policy_of
+from shunter.preemption import policy_of, rules_of
 
 if TYPE_CHECKING:
     from shunter._kernels.topology.fabric import Fabric
@@ -34,7 +34,7 @@ def name_of(thing: Any) -> str:
 class Catalog:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.ledger = Ledger(partial(compile_shape, config))
+        self.ledger = Ledger(rules_of(config), partial(compile_shape, config))
         self.ledger.bind_route = self._bind
         self.objects: dict[type, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.queues: dict[str, Queue] = {}

@@ -6,6 +6,8 @@ IMPROVEMENTS = (
     "placeable-flavor",
     "fair-refill",
     "wake-on-delete",
+    "wake-on-free-nodes",
+    "park-slices-alone",
     "start-as-claimed",
     "count-pods",
     "no-overcommit",

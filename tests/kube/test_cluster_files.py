@@ -180,6 +180,11 @@ def test_what_the_api_server_would_add():
             [FLAVOR, *queue(flavors=["defualt"])],
             "ResourceFlavor 'defualt' is not in the files (did you mean 'default'?)",
         ),
+        ([job("x", queue=None, labels={f"{KUEUE}/queue_name": "q"})], "its label is spelt 'kueue.x-k8s.io/queue_name'"),
+        (
+            [job("x", queue=None, pod_template=template() | {"metadata": {"labels": {f"{KUEUE}/queue-name": "q"}}})],
+            "queue-name is on its pod template",
+        ),
         ([FLAVOR, *queue(), *queue(cpu=9)], "ClusterQueue 'main': replaces the one at f"),
         ([manifest("Clusterqueue", "q")], "did you mean 'ClusterQueue'"),
         ([custom("MPIJob", "kubeflow.org/v2beta1", {})], "derives no Workload from a MPIJob"),

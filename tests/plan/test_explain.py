@@ -169,3 +169,8 @@ def test_names_as_kubectl_spells_them(run, name):
 
 def test_the_name_after_the_file(run):
     assert "it goes first" in run("explain", [FLAVOR, *queue(), job("w")], "w", exit_code=2).stderr
+
+
+def test_a_job_without_a_queue(run):
+    error = run("explain", "w", [FLAVOR, *queue(), job("w", queue=None)], exit_code=2).stderr
+    assert "Kueue leaves the Job default/w alone" in error

@@ -188,3 +188,22 @@ def test_no_row_vanishes_whatever_its_cells_hold(tmp_path, header, rows):
         return
     filled = 1 + sum(bool("".join(row).strip()) for row in rows)
     assert len(trace) + sum(skipped.count for skipped in trace.skipped.values()) == filled
+
+
+@pytest.mark.parametrize(("values", "queue_by"), [(3, "queue"), (40, None)])
+def test_a_queue_column_of_waiting_times(tmp_path, values, queue_by):
+    rows = "".join(f"0,10,1,{index % values}\n" for index in range(40))
+    assert read_trace(write(tmp_path, "jobs.csv", f"submit,duration,gpus,queue\n{rows}")).queue_by == queue_by
+
+
+def test_start_times_may_stand_for_submit_times(tmp_path):
+    trace = read_trace(write(tmp_path, "jobs.csv", "start,end,gpus\n5,25,1\n"), map={"submit": "start"})
+    assert (trace.submit.tolist(), trace.runtime.tolist()) == ([5], [20])
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("jobs.XLSX", "save it as CSV"), ("log.swf.bz2", "unpack it"), ("-", "save it to one")]
+)
+def test_what_is_not_a_text_file(name, advice):
+    with pytest.raises(InvalidInputError, match=advice):
+        read_trace(name)

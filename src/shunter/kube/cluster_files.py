@@ -20,7 +20,7 @@ from shunter.kube.values import KUEUE
 from shunter.model.cluster import Namespace, Pod
 from shunter.model.config import Config, read_config
 from shunter.model.fields import warn
-from shunter.model.wording import did_you_mean
+from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload, WorkloadPriorityClass
 
 _CONTEXT_KINDS = {"PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
@@ -34,6 +34,7 @@ class Cluster:
     jobs: dict[str, list[str]] = field(default_factory=dict)  # workload keys by the "namespace/name" of their job
     obstacles: dict[str, str] = field(default_factory=dict)  # by key: why Kueue would make no Workload for that job
     finished: set[str] = field(default_factory=set)  # keys of the workloads and jobs that have ended
+    unmanaged: dict[str, str] = field(default_factory=dict)  # the kinds of the jobs that Kueue leaves alone, by key
     skipped: Counter[str] = field(default_factory=Counter)  # objects that play no part, by kind
     sources: dict[object, str] = field(default_factory=dict)  # file and line, by object or by workload key
     warnings: list[str] = field(default_factory=list)
@@ -153,6 +154,8 @@ class _Assembly:
                 elif (queue := self._deriver.queue_of(job)) is None:
                     if not (job.kind == "Pod" and has_started(job)):
                         self.cluster.skipped[f"{job.kind} that Kueue doesn't manage"] += 1
+                        self.cluster.unmanaged[job.key] = job.kind
+                        job.notes += _label_mistakes(job)
                 elif job.kind == "Pod" and (group := marking(job, "pod-group-name")):
                     if job.child("status").raw.get("phase") != "Failed":
                         groups.setdefault((job.namespace, group), []).append(job)
@@ -214,6 +217,22 @@ class _Assembly:
                     if identity in self._derived or any(item.domains is not None for item in assignments):
                         return True
         return False
+
+
+def _label_mistakes(job: Entry) -> list[str]:
+    """Near misses, in a job that has no queue."""
+    if job.label(QUEUE_LABEL):
+        return []
+    template = job.child("spec").child("template").child("metadata")
+    places = {
+        "an annotation": job.metadata.child("annotations"),
+        "on its pod template": template.child("labels"),
+    }
+    mistakes = [f"{QUEUE_LABEL} is {place}" for place, fields in places.items() if QUEUE_LABEL in fields]
+    for name in map(str, job.metadata.child("labels").raw):
+        if name != QUEUE_LABEL and "kueue" in name.lower() and "queue" in name.lower():
+            mistakes.append(f"its label is spelt {show(name)}")
+    return [f"is not managed by Kueue: {mistake}, but the job needs the label {QUEUE_LABEL}" for mistake in mistakes]
 
 
 def _demand(workloads: list[Workload]) -> list[tuple[str, int, Mapping[str, object], object]]:

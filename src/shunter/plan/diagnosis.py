@@ -5,6 +5,7 @@ from typing import Literal
 
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.kube.cluster_files import Cluster
+from shunter.kube.derivation import QUEUE_LABEL
 from shunter.kube.jobs import JOB_KINDS
 from shunter.model.wording import did_you_mean, show
 from shunter.plan.dry_run import DryRun
@@ -49,6 +50,12 @@ def find_key(cluster: Cluster, name: str, namespace: str | None = None) -> str:
         listed = ", ".join(chosen[:_MAX_LISTED]) + (", ..." if len(chosen) > _MAX_LISTED else "")
         raise InvalidInputError(f"{show(wanted)} could mean {len(chosen)} workloads; name one of {listed}")
     if not chosen:
+        for key, kind in cluster.unmanaged.items():
+            if wanted in (key, key.partition("/")[2]):
+                raise UnknownKeyError(
+                    f"Kueue leaves the {kind} {key} alone: it has no label {QUEUE_LABEL}, "
+                    "or managedJobsNamespaceSelector excludes its namespace"
+                )
         hint = did_you_mean(wanted, spelled.values()) or (
             f"; they have {', '.join(sorted(live))}" if 0 < len(live) <= _MAX_LISTED else ""
         )

@@ -1,6 +1,7 @@
 """Any table with a row for each job, such as Microsoft's Philly trace."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -10,7 +11,7 @@ from shunter.errors import InvalidInputError
 from shunter.sim._readers.cells import ABSENT, AmbiguousCellError, Cells, unreadable
 from shunter.sim._readers.dates import Dates
 from shunter.sim._readers.table import SECONDS_IN, Column, Table, normalised
-from shunter.sim._trace import SHARES_A_GPU, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import NO_NAME, SHARES_A_GPU, Trace, TraceBuilder, UnusableRowError
 
 _LABELS = {
     "team": "team tenant vc virtualcluster project org organization organisation department",
@@ -40,6 +41,8 @@ VOCABULARY = {
 }
 _TIMES = ("runtime", "estimate", "wait", "submit", "start", "end")
 _DEMAND = ("cpus", "gpus", "memory", "priority")
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
+_MOST_NUMBERED_QUEUES = 30
 
 
 def read_rows(table: Table, builder: TraceBuilder, add_job: Callable[[int, list[str]], None]) -> None:
@@ -112,7 +115,8 @@ class _Reader:
                 builder.remarks.update(remarks)
 
         read_rows(self.cells.table, builder, add_job)
-        return builder.build(queue_by=next(iter(self.labels), None), origin=0 if dates.absolute else None)
+        trace = builder.build(queue_by=next(iter(self.labels), None), origin=0 if dates.absolute else None)
+        return trace if "queue" in self.cells.table.source.map else _without_waits_as_queues(trace)
 
     def _span(self, cells: Sequence[str]) -> float:
         start, end = (
@@ -150,6 +154,20 @@ class _Reader:
         if value % 1 or not -(2**31) <= value < 2**31:
             raise unreadable(column, text, "a whole number (--map priority= ignores the column)")
         return int(value)
+
+
+def _without_waits_as_queues(trace: Trace) -> Trace:
+    """In the Helios and Acme logs, the column called "queue" is the time that a job queued."""
+    if trace.queue_by != "queue":
+        return trace
+    names = trace.labels["queue"].names
+    if len(names) <= _MOST_NUMBERED_QUEUES or not all(_NUMBER.fullmatch(name) or name == NO_NAME for name in names):
+        return trace
+    note = (
+        f"The queue column has {len(names):,} different numbers, so it names no queues. If it does: --queue-by queue."
+    )
+    other = next((label for label in trace.labels if label not in ("queue", "user")), None)
+    return replace(trace, queue_by=other, notes=[*trace.notes, note])
 
 
 def _with_units_row(table: Table, columns: dict[str, Column]) -> dict[str, Column]:

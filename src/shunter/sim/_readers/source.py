@@ -8,9 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from shunter.errors import InvalidInputError
+from shunter.kube.files import format_of
 
 MAX_LINES = 50_000_000
 MAX_LINE_LENGTH = 1_000_000
+
+_WAYS_OUT = dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet"), "save it as CSV in UTF-8") | dict.fromkeys(
+    (".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst"), "unpack it first (only gzip is read as it is)"
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,9 @@ class Source:
 
     def lines(self) -> Iterator[str]:
         """Read from the top. Each call has a file handle of its own, so a reader may look ahead."""
-        if self.path.exists() and not self.path.is_file():
+        if way_out := _WAYS_OUT.get(suffix := format_of(self.path)):
+            raise InvalidInputError(f"a {suffix} file is not text; {way_out}")
+        if str(self.path) == "-" or (self.path.exists() and not self.path.is_file()):
             raise InvalidInputError("it is not a regular file; a trace is read more than once, so save it to one")
         try:
             with self.path.open("rb") as raw:

@@ -119,7 +119,9 @@ class Table:
     def _find(self, field_name: str, words: Sequence[str]) -> Column | None:
         if field_name in self.source.map:
             return None
-        taken = {normalised(name) for name in self.source.map.values()}
+        # A log without submit times may let its start times stand for both.
+        others = (name for field, name in self.source.map.items() if (field, field_name) != ("submit", "start"))
+        taken = {normalised(name) for name in others}
         for word in words:
             matches = [
                 Column(index, name, None if normalised(name) == word else split_unit(name)[1])

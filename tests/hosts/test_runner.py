@@ -309,3 +309,8 @@ def test_jobs_removed_behind_the_runners_back_fail_and_others_go_on():
                 future.result(PATIENCE)
         assert other.result(PATIENCE) == 7
     runner.check_invariants()
+
+
+def test_a_coroutine_function_is_refused():
+    with Runner([ClusterQueue("a", {"gpu": 8})]) as runner, pytest.raises(InvalidInputError, match="never be awaited"):
+        runner.submit(asyncio.sleep, 0, **ALL)

@@ -85,3 +85,8 @@ while not (os.path.exists("pid") and os.path.getsize("pid")):
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=PATIENCE)
     assert not is_alive((tmp_path / "pid").read_text().strip())
+
+
+def test_a_timeout_ends_the_process(runner):
+    future = runner.submit_process(["sleep", "600"], timeout=0.05, **ALL)
+    assert isinstance(future.exception(PATIENCE), subprocess.TimeoutExpired)

@@ -17,16 +17,23 @@ KILL_SECONDS = 1.0  # Killed processes that are still listed after this long are
 
 
 def run_process(
-    command: Command, grace_period: float, check: bool, data: str | bytes | None, options: Mapping[str, Any]
+    command: Command,
+    grace_period: float,
+    check: bool,
+    data: str | bytes | None,
+    timeout: float | None,
+    options: Mapping[str, Any],
 ) -> subprocess.CompletedProcess[Any]:
     token = job_token()
     environment = {**(os.environ if options.get("env") is None else options["env"]), **_variables(token)}
     with subprocess.Popen(command, **{**options, "env": environment}, start_new_session=True) as process:
         output = in_thread(lambda: process.communicate(data), f"shunter {token.key} output")
-        wait([output, token._request], return_when=FIRST_COMPLETED)
+        in_time = wait([output, token._request], timeout, FIRST_COMPLETED).done
         stopped = not output.done() and token.stop_requested
         _end_group(process, grace_period)
         stdout, stderr = output.result()
+    if timeout is not None and not in_time:
+        raise subprocess.TimeoutExpired(command, timeout, stdout, stderr)
     completed = subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
     if check and not stopped:
         completed.check_returncode()

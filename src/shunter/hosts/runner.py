@@ -7,6 +7,7 @@ No user code runs under the lock.
 
 import atexit
 import contextlib
+import inspect
 import itertools
 import subprocess
 import threading
@@ -105,6 +106,8 @@ class Runner:
         """
         if not callable(fn):
             raise InvalidInputError(f"a job must be callable, not {show(fn)}; for a command, use submit_process")
+        if inspect.iscoroutinefunction(fn):
+            raise InvalidInputError(f"a job runs in a thread, so {show(fn)} would never be awaited; use asyncio.run")
         if key is None:
             key = f"{getattr(fn, '__name__', 'job')}-{next(self._numbers)}"
         workload = Workload(key, queue, requests, priority, self._now(), namespace, max_runtime=max_runtime)
@@ -139,14 +142,17 @@ class Runner:
         check: bool = True,
         input: str | bytes | None = None,
         capture_output: bool = False,
+        timeout: float | None = None,
         **options: Any,
     ) -> JobFuture[subprocess.CompletedProcess[Any]]:
         """Like `submit`, for a command as `subprocess.run` takes it, but with `check` on. `options` go to `Popen`."""
+        if timeout is not None:
+            timeout = checked("timeout", validation.seconds, timeout)
         options.setdefault("stdin", subprocess.DEVNULL if input is None else subprocess.PIPE)
         if capture_output:
             options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         return self.submit(
-            partial(run_process, command, self._grace_period, check, input, options),
+            partial(run_process, command, self._grace_period, check, input, timeout, options),
             queue=queue,
             requests=requests,
             priority=priority,

@@ -11,6 +11,8 @@ from shunter.model.fields import warn
 from shunter.model.validation import Model
 from shunter.model.wording import did_you_mean, show
 
+__all__ = ["from_manifest"]
+
 READERS: dict[str, tuple[str, Callable[[Manifest], Model]]] = {
     "ResourceFlavor": (KUEUE, queues.read_flavor),
     "ClusterQueue": (KUEUE, queues.read_cluster_queue),

@@ -21,6 +21,8 @@ from shunter.model.wording import show
 from shunter.model.workloads import Workload
 from shunter.scheduler import Decisions, Scheduler
 
+__all__ = ["Recorder"]
+
 T = TypeVar("T")
 
 

@@ -17,6 +17,8 @@ from shunter.model.fields import Fields, warn
 from shunter.model.validation import MAX_INT32, Model, flag, one_of, text
 from shunter.scheduler import Scheduler
 
+__all__ = ["Replayer"]
+
 LOG_VERSION = 1
 _FIELD_NAMES = """
     active at config count expect failAdmissions failEvictions kind maxCycles name native node notBefore note object op

@@ -2,6 +2,7 @@ import asyncio
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import as_completed, wait
 
 import pytest
@@ -14,6 +15,8 @@ from shunter import (
     InvalidInputError,
     Node,
     PodSet,
+    Preemption,
+    Quota,
     ResourceFlavor,
     Runner,
     StateError,
@@ -314,3 +317,30 @@ def test_jobs_removed_behind_the_runners_back_fail_and_others_go_on():
 def test_a_coroutine_function_is_refused():
     with Runner([ClusterQueue("a", {"gpu": 8})]) as runner, pytest.raises(InvalidInputError, match="never be awaited"):
         runner.submit(asyncio.sleep, 0, **ALL)
+
+
+@pytest.mark.parametrize("improvements", [(), "all"])
+def test_no_job_starts_in_quota_that_a_victim_still_holds(improvements):
+    preemption = Preemption(within_queue="LowerPriority", reclaim="Any")
+    queues = [ClusterQueue(team, {"gpu": Quota(4, 3)}, cohort="lab", preemption=preemption) for team in "abc"]
+    with Runner(queues, improvements=improvements) as runner:
+        *others, victim = (
+            Gate(runner, queue=queue, requests={"gpu": 3}, priority=priority)
+            for queue, priority in (("b", 7), ("c", 6), ("c", 2))
+        )
+        opened, started = threading.Event(), Counter()
+
+        def job(gpus):
+            started["gpu"] += gpus
+            opened.wait(PATIENCE)
+
+        with runner.locked():  # All three are heads of one cycle.
+            for queue, gpus, priority in (("c", 2, 9), ("a", 1, 6), ("b", 3, 4)):
+                runner.submit(job, gpus, queue=queue, requests={"gpu": gpus}, priority=priority)
+        until(lambda: state(runner, victim.future) == "stopping")
+        time.sleep(0.05)
+        early = started["gpu"]
+        for event in (victim.opened, opened, *(gate.opened for gate in others)):
+            event.set()
+    assert early <= 3
+    assert started["gpu"] == 6

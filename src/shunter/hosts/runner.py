@@ -25,6 +25,7 @@ from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
 from shunter.hosts._cycle_times import CycleTimes
 from shunter.hosts._futures import JobFuture
+from shunter.hosts._overdraft import waits_for_victims
 from shunter.hosts._processes import Command, run_process
 from shunter.hosts._runs import Ending, JobToken, Run, job_token, run_in_threads
 from shunter.model import validation
@@ -32,7 +33,7 @@ from shunter.model.config import Config, to_config
 from shunter.model.wording import show
 from shunter.model.workloads import PodSetsLike, Workload
 from shunter.results import Reason
-from shunter.scheduler import Decisions, Scheduler
+from shunter.scheduler import Admission, Decisions, Scheduler
 
 __all__ = ["JobFuture", "JobToken", "Runner", "job_token"]
 
@@ -72,6 +73,7 @@ class Runner:
         self._changed = threading.Condition()
         self._jobs: dict[str, _Job] = {}
         self._due: dict[str, _Job] = {}  # admitted, and to be started after the next cycle
+        self._victims: dict[str, str] = {}  # the ClusterQueues of the evicted jobs that still run, by key
         self._unresolved = 0  # futures, including those whose job has just left `_jobs`
         self._closing = False
         self._crash: BaseException | None = None  # what ended the loop early
@@ -291,10 +293,10 @@ class Runner:
             if had_work:
                 self._cycle_times.observe(time.perf_counter() - started, bool(decisions.admitted))
             self._carry_out(decisions)
-            runs = [(job, self._new_run(job)) for job in self._due.values()]
+            runs = [(job, self._new_run(job)) for key, job in self._due.items() if self._may_start(key)]
             for job, run in runs:  # only now, so that an error above leaves no run without its thread
                 job.future._run = run
-            self._due.clear()
+                del self._due[run.key]
             stranded = []
             if not (decisions.changed or runs):
                 deadline = self._scheduler.next_deadline()
@@ -326,14 +328,21 @@ class Runner:
                     self._due.pop(eviction.key, None)
                     self._scheduler.release(eviction.key)
                 else:
+                    self._victims[eviction.key] = self._admission(eviction.key).queue
                     job.future._run.request.make()
+
+    def _admission(self, key: str) -> Admission:
+        admission = self._scheduler.admission(key)
+        assert admission is not None
+        return admission
+
+    def _may_start(self, key: str) -> bool:
+        return not (self._victims and waits_for_victims(self._scheduler, self._admission(key), self._victims.values()))
 
     def _new_run(self, job: _Job) -> Run:
         key = job.future.key
-        admission = self._scheduler.admission(key)
-        assert admission is not None
         job.attempts += 1
-        return Run(key, job.attempts, job.call, self._scheduler.workload(key).pod_sets, admission.pod_sets)
+        return Run(key, job.attempts, job.call, self._scheduler.workload(key).pod_sets, self._admission(key).pod_sets)
 
     def _take_stranded(self) -> list[_Job]:
         if any(job.future._run is not None for job in self._jobs.values()):
@@ -361,6 +370,7 @@ class Runner:
         key = job.future.key
         with self._changed:
             job.future._run = None
+            self._victims.pop(key, None)
             if result is Ending.STOPPED and job.may_rerun:
                 if self._scheduler.state(key) == "stopping":
                     self._scheduler.release(key)

@@ -210,6 +210,7 @@ cdef class Cycle:
 
     cdef int decide(self, Attempt attempt) except -1:
         cdef bint overlapping = overlaps(attempt)
+        cdef bint fitted = attempt.mode == FIT
         cdef Room room = NO_QUOTA
         cdef int32_t i
         if overlapping and attempt.slot.resizing and attempt.old.holding.taken:
@@ -224,7 +225,9 @@ cdef class Cycle:
             if attempt.mode != DEFERRED and not is_blocked(attempt):
                 room = self.room_for(attempt)
 
-        if is_blocked(attempt):
+        if is_blocked(attempt) and fitted and self.rules.wake_on_free_nodes:
+            attempt.outcome = SKIPPED  # Its nodes may only be reserved for this cycle, and their return wakes nobody.
+        elif is_blocked(attempt):
             attempt.outcome = BLOCKED
             if attempt.mode == PREEMPT and attempt.queue.policy.within_cohort != ANYBODY:
                 reserve_for_blocked(attempt)

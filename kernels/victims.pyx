@@ -6,7 +6,7 @@ from libc.stdint cimport INT64_MAX
 from shunter._kernels.attempts cimport IN_QUEUE, RECLAMATION, Victim, add_victim, lift, lower
 from shunter._kernels.queues cimport ANYBODY, LOWER_OR_NEWER, NOBODY
 from shunter._kernels.quota cimport Amount, Charge, available
-from shunter._kernels.workloads cimport MAX_CONTESTABLE_ROUNDS, MAX_ROUNDS
+from shunter._kernels.workloads cimport MAX_BORROWING_ROUNDS, MAX_CONTESTABLE_ROUNDS, MAX_ROUNDS
 
 
 cdef class VictimSearch:
@@ -48,12 +48,13 @@ cdef class VictimSearch:
     cdef bint limit_rematch(self) except -1:
         """The improvement limit-rematches: whether a head that has evicted before, to no lasting effect, may again.
 
-        Shares and priorities can each favour another side, so it is left with its own queue and its nominal quota.
+        Shares and priorities can each favour another side, so it is left with its own queue and its nominal quota,
+        and then with its nominal quota alone.
         """
         cdef Victim* victim
         cdef Charge* wanted
         cdef int32_t i
-        cdef bint borrows = False, any_new = False, contestable = False
+        cdef bint borrows = False, any_new = False, contestable = False, owed = False
         for i in range(self.wanted.size):
             wanted = &self.wanted.items[i]
             borrows |= wanted.account.usage + wanted.amount > wanted.account.quota
@@ -61,9 +62,11 @@ cdef class VictimSearch:
             victim = &self.victims.items[i]
             if victim.holding.is_claim or not victim.holding.stopping:
                 any_new = True
-                if victim.cause != IN_QUEUE and (self.rules.fair_sharing or victim.cause != RECLAMATION):
+                if victim.cause == RECLAMATION and not self.rules.fair_sharing:
+                    owed = True  # if not to its queue, then to a cohort above it
+                elif victim.cause != IN_QUEUE:
                     contestable = borrows
-        if any_new and self.attempt.rounds >= MAX_ROUNDS:
+        if any_new and self.attempt.rounds >= (MAX_BORROWING_ROUNDS if borrows and not owed else MAX_ROUNDS):
             return False
         if not contestable:
             return True

@@ -217,3 +217,11 @@ def test_nobody_starts_in_room_that_a_victim_still_holds(improvements):
     scheduler.release("victim")
     scheduler.settle(2)
     assert scheduler.keys("running") == ["a", "c", "d"]
+
+
+def test_a_borrower_stops_evicting_the_workload_that_reclaims_for_its_queue():
+    queues = [ClusterQueue(name, {"gpu": 2}, "lab", preemption=ANYONE) for name in "ab"]
+    jobs = [job("large-a", "a", 4, 1), job("small-a", "a", 1), job("large-b", "b", 4, 1), job("small-b", "b", 1)]
+    scheduler = cluster("all", *queues, fair=True)
+    assert len(evictions_after(scheduler, *jobs)) < 16
+    assert scheduler.keys("running") == ["small-a", "small-b"]

@@ -75,3 +75,10 @@ def check_nothing_parked_fits(seed):
 def test_nothing_that_fits_stays_parked():
     for seed in range(60):
         check_nothing_parked_fits(seed)
+
+
+def test_a_head_that_fits_is_not_parked_for_a_reservation_that_lasts_one_cycle():
+    scheduler = scheduler_with(*racks(1), *(ClusterQueue(name, {"f": {"gpu": 9}}) for name in "ab"), config=ALL)
+    start(scheduler, job("runs", "a", 1)).submit(job("big", "a", 4))
+    scheduler.submit(job("small", "b", 1))
+    assert keys_of(scheduler.settle(1).admitted) == ["small"]

@@ -12,7 +12,7 @@ from shunter._kernels.shapes cimport Shape
 cdef enum:
     # For the improvement limit-rematches.
     MAX_CONTESTABLE_ROUNDS = 2
-    MAX_BORROWING_ROUNDS = 4
+    MAX_BORROWING_ROUNDS = 3
     MAX_ROUNDS = 16
 
 

@@ -38,18 +38,19 @@ sanitize: tools
 build: $(VENV)/.built
 tools: build $(VENV)/.tools
 
-$(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet 'pip>=25.1' 'setuptools>=77' 'Cython>=3.1'
-	@echo "Compiling the kernels; this takes a few minutes, once."
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[report]'
-	touch $@ $(VENV)/.built
-
-$(VENV)/.built: $(VENV)/.installed setup.py $(KERNELS)
-	$(BIN)/python setup.py --quiet build_ext --inplace
+# Installing compiles the kernels too, so only a later change to them needs a build of its own.
+$(VENV)/.built: pyproject.toml setup.py $(KERNELS)
+	$(if $(filter pyproject.toml,$?),$(install),$(BIN)/python setup.py --quiet build_ext --inplace)
 	touch $@
 
-$(VENV)/.tools: $(VENV)/.installed
+define install
+$(PYTHON) -m venv $(VENV)
+$(BIN)/pip install --quiet 'pip>=25.1' 'setuptools>=77' 'Cython>=3.1'
+@echo "Compiling the kernels; this takes a minute or two, once."
+$(BIN)/pip install --quiet --no-build-isolation --editable '.[report]'
+endef
+
+$(VENV)/.tools: pyproject.toml | $(VENV)/.built
 	$(BIN)/pip install --quiet --group dev
 	touch $@
 

@@ -13,7 +13,6 @@ from shunter import InvalidInputError, Node, PodSet, StateError, TopologyRequest
 from shunter.hosts.ray import RayRunner, local_cluster
 from shunter.hosts.runner import job_token
 
-pytestmark = pytest.mark.xdist_group("ray")
 ONE_CPU = {"queue": "a", "requests": {"cpu": 1}}
 
 
@@ -105,7 +104,7 @@ def test_a_victim_that_ignores_its_token_is_killed(runner, tmp_path):
 
 
 def test_errors_and_crashes_return_their_quota(runner):
-    unsendable = runner.submit(print, (item for item in ()), **ONE_CPU)
+    unsendable = runner.submit(list, (item for item in ()), **ONE_CPU)
     raises, crashes = runner.submit(int, "x", **ONE_CPU), runner.submit(os._exit, 1, **ONE_CPU)
     assert not wait([unsendable, raises, crashes], PATIENCE).not_done
     assert isinstance(unsendable.exception(), TypeError)

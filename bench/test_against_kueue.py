@@ -53,7 +53,51 @@ def test_improvements(name, benchmark, add_row):
         plain.append(drive(*prepare(scenario))["seconds"])
         return prepare(scenario, "all"), {}
 
-    benchmark.pedantic(lambda *arguments: improved.append(drive(*arguments)), setup=setup, rounds=3)
-    ratio = statistics.median(run["seconds"] for run in improved) / statistics.median(plain)
+    benchmark.pedantic(lambda *arguments: improved.append(drive(*arguments)), setup=setup, rounds=5)
+    ratio = min(run["seconds"] for run in improved) / min(plain)
     row = {"scenario": name, "times as long": f"{ratio:.2f}", "preemptions": improved[0]["preemptions"]}
     add_row("With all improvements, against none", row)
+
+
+class Echo:
+    """Answers as a scheduler did, at next to no cost, so that what is left is the driver's own time."""
+
+    submit = finish = release = staticmethod(id)
+
+    def __init__(self, readiness, decisions):
+        self._next_ready, self._next_decisions = iter(readiness).__next__, iter(decisions).__next__
+
+    @property
+    def ready(self):
+        return self._next_ready()
+
+    def cycle(self, now):
+        return self._next_decisions()
+
+
+class Witness:
+    """Passes calls on to a scheduler, and keeps its answers."""
+
+    def __init__(self, scheduler):
+        self.scheduler, self.readiness, self.decisions = scheduler, [], []
+        self.submit, self.finish, self.release = scheduler.submit, scheduler.finish, scheduler.release
+
+    @property
+    def ready(self):
+        self.readiness.append(self.scheduler.ready)
+        return self.readiness[-1]
+
+    def cycle(self, now):
+        self.decisions.append(self.scheduler.cycle(now))
+        return self.decisions[-1]
+
+
+@pytest.mark.benchmark(group="scenarios, the driver alone", timer=time.process_time)
+def test_the_driver_alone(name, benchmark, add_row):
+    scheduler, arrivals, *rest = prepare(scenario_named(name))
+    witness, runs = Witness(scheduler), []
+    drive(witness, list(arrivals), *rest)
+    benchmark.pedantic(
+        lambda: runs.append(drive(Echo(witness.readiness, witness.decisions), list(arrivals), *rest)), rounds=5
+    )
+    add_row("The driver alone", {"scenario": name, "s": f"{statistics.median(run['seconds'] for run in runs):.3f}"})

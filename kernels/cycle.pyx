@@ -148,12 +148,15 @@ cdef class Cycle:
     cdef int nominate_heads(self) except -1:
         cdef Ledger ledger = self.ledger
         cdef Slot slot
+        cdef int32_t i
         if ledger.claimants:
             self.claims.post()
         for slot in sorted(ledger.repairs.values(), key=by_rank) if ledger.repairs else ():
             nominate_repair(self.begin(slot, slot.admission.home))
         for queue in ledger.pending.listed:
-            self.nominate(self.begin(ledger.pending.head(<Queue>queue), <Queue>queue))
+            self.begin(ledger.pending.head(<Queue>queue), <Queue>queue)
+        for i in range(len(ledger.repairs), self.n_attempts):
+            self.nominate(<Attempt>self.attempts[i])
         return 0
 
     cdef int nominate(self, Attempt attempt) except -1:

@@ -31,6 +31,10 @@ cdef inline WorkloadFields workload_fields() except *:
     return offsets
 
 
+cdef inline PyObject* field_address(object workload, Py_ssize_t offset) noexcept:
+    return (<PyObject**>(<char*><PyObject*>workload + offset))[0]
+
+
 cdef inline object field(object workload, Py_ssize_t offset):
     """`workload` must be a Workload, whose fields are all set and never change."""
-    return <object>(<PyObject**>(<char*><PyObject*>workload + offset))[0]
+    return <object>field_address(workload, offset)

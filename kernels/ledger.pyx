@@ -5,7 +5,8 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
 from shunter._kernels.admissions cimport new_eviction
-from shunter._kernels.fields cimport WorkloadFields, field, workload_fields
+from shunter._kernels.fields cimport WorkloadFields, field, field_address, workload_fields
+from shunter._kernels.heap cimport prefetch
 from shunter._kernels.pending cimport ACTIVE, AS_ITS_CLASS, PARKED
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport charge_all, count_running
@@ -137,6 +138,7 @@ cdef class Ledger:
 
     cdef bint submit(self, object workload) except -1:
         """Add or update a workload, or say no to a new one with a status, which has to be adopted."""
+        prefetch(field_address(workload, at.created))
         known = self.table.by_key.get(field(workload, at.key))
         if known is not None:
             self.update(<Slot>known, workload, (<Slot>known).reclaimed)

@@ -100,7 +100,9 @@ cdef bint slot_precedes(void* table, int32_t item, int32_t other) noexcept:
 @cython.final
 cdef class SlotTable:
     def __cinit__(self):
-        self.by_key = {}
+        # A dict that has only ever had string keys keeps no hashes, so each collision and resize would visit the keys.
+        self.by_key = {None: None}
+        del self.by_key[None]
         self.slots = []
         self.first_free = -1
         self.index.precedes = slot_precedes

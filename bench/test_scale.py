@@ -9,6 +9,7 @@ import tracemalloc
 
 import pytest
 from driver import drive, prepare
+from processes import python
 from scenarios import HOST, SCENARIOS
 
 from shunter import (
@@ -191,7 +192,7 @@ def churn(rounds):
 
 
 def test_ten_million_new_keys_and_shapes(benchmark, add_row):
-    early, late = map(int, benchmark.pedantic(subprocess.check_output, [[sys.executable, __file__]]).split())
+    early, late = map(int, benchmark.pedantic(python, [__file__]).output.split())
     what = "peak memory after 10,000,000 new shapes, against 1,000,000"
     add_row("Memory and start-up", {"what": what, "figure": f"{late / early:.3f}"})
 

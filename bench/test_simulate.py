@@ -1,38 +1,15 @@
 """`shunter simulate` as a whole process, start-up and reading included. Run with -s to see the figures."""
 
 import json
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
+from processes import python
 
 PHILLY = Path(__file__).resolve().parents[2] / "shared" / "traces" / "philly.csv.gz"
 CAPACITY, LOAD = 640, 0.9
 ONLY_READING = "import csv, gzip, sys; list(csv.reader(gzip.open(sys.argv[1], 'rt')))"
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-    output: bytes
-
-    def __str__(self):
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
-
-
-def python(*arguments):
-    started = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(time.perf_counter() - started, peak / 1e6, output)
 
 
 def simulate(trace, *options):

@@ -270,6 +270,7 @@ cdef class Ledger:
 
     cdef int remove(self, Slot slot, bint wake) except -1:
         self.table.fetch_ahead(slot)
+        prefetch(field_address(slot.workload, at.created))
         self.dequeue(slot)
         cdef Queue queue = slot.route.queue if slot.admission is None else self.let_go(slot).home
         if wake and queue is not None:

@@ -42,6 +42,7 @@ cdef struct Roster:
     # Most workloads end before anyone looks for a victim, so they are put in order only then.
     Holding* unfiled  # list of the newcomers
     Holding* first    # list in eviction order
+    int32_t lowest    # no priority in it is lower
     Holding* root     # treap over that list, to find a newcomer's place
 
 
@@ -76,6 +77,8 @@ cdef inline bint evicts_before(Holding* a, Holding* b) noexcept:
 
 cdef inline void roster_add(Roster* roster, Holding* holding) noexcept:
     """O(1). The fields that decide its order must not change until it is removed."""
+    if holding.priority < roster.lowest or (roster.unfiled == NULL and roster.first == NULL):
+        roster.lowest = holding.priority
     holding.filed = False
     holding.previous = NULL
     holding.next = roster.unfiled

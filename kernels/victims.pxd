@@ -8,7 +8,7 @@ from shunter._kernels.placer cimport Placer
 from shunter._kernels.queues cimport Policy, Queue, Reach
 from shunter._kernels.quota cimport Account, Charges, Node
 from shunter._kernels.rules cimport Rules
-from shunter._kernels.running cimport Arrival, Holding, is_older, roster_first
+from shunter._kernels.running cimport Arrival, Holding, Roster, is_older, roster_first
 
 
 cdef struct Filter:
@@ -77,4 +77,5 @@ cdef inline Holding* next_candidate(VictimSearch search, Holding* holding, Filte
 
 
 cdef inline Holding* first_candidate(VictimSearch search, Node* queue, Filter allowed) noexcept:
-    return next_candidate(search, roster_first(&(<Queue>queue.owner).roster), allowed)
+    cdef Roster* roster = &(<Queue>queue.owner).roster
+    return NULL if roster.lowest > allowed.up_to else next_candidate(search, roster_first(roster), allowed)

@@ -130,11 +130,15 @@ cdef class SlotTable:
     cdef void fetch_ahead(self, Slot slot) noexcept:
         """Start loading what removing a slot will touch. Among many workloads, each is a cache miss."""
         prefetch(<void*>slot.workload)
-        prefetch(<void*>slot.admission)
         prefetch(<void*>slot.route)
         prefetch(&self.links[slot.index])
         prefetch(&self.index.position[slot.index])
         prefetch(PySequence_Fast_ITEMS(self.slots) + slot.index)
+        if slot.admission is not None:
+            prefetch(slot.admission.holding.charges)
+            prefetch(slot.admission.holding.previous)
+            prefetch(slot.admission.holding.next)
+            prefetch(<void*>slot.admission.home)
 
     cdef int remove(self, Slot slot) except -1:
         del self.by_key[slot.key]

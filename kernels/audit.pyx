@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t
 
+from shunter._kernels.admissions cimport Admission
 from shunter._kernels.ledger cimport Ledger
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.running cimport Holding
@@ -12,6 +13,7 @@ from collections import Counter
 
 def check(Ledger ledger not None, list queues not None, list cohorts not None):
     """Assert the invariants, and return the layouts that occupy nodes."""
+    cdef Admission admission
     cdef Slot slot
     cdef Queue queue
     cdef Peers peers
@@ -20,19 +22,19 @@ def check(Ledger ledger not None, list queues not None, list cohorts not None):
     ledger.pending.check_invariants(queues)
     for node in queues + cohorts:
         node.check_invariants()
-    assert sum([check_usage(ledger, queue) for queue in queues]) == sum(
-        [slot.admission is not None for slot in ledger.table.by_key.values()]
-    ), "a running workload is in no roster"
+    slots = ledger.table.all_slots()
+    admissions = [slot.admission for slot in slots if slot.admission is not None]
+    assert sum([check_usage(ledger, queue) for queue in queues]) == len(admissions), "a running workload is in no roster"
 
     users = Counter([peers.shape for peers in ledger.pending.classes if peers is not None])
-    for slot in ledger.table.by_key.values():
+    for slot in slots:
         check_place(ledger, slot)
         users[slot.shape] += 1
-    for slot in ledger.table.by_key.values():
+    for slot in slots:
         assert slot.shape.users == users[slot.shape], f"{slot.key}: its shape's users are miscounted"
     for watched in (ledger.claimants, ledger.repairs, ledger.suspects, ledger.trimmed):
-        assert all([ledger.table.by_key.get(key) is slot for key, slot in watched.items()]), "a workload is gone"
-    return [slot.admission.layout for slot in ledger.table.by_key.values() if slot.admission and slot.admission.layout]
+        assert all([ledger.table.find(key) is slot for key, slot in watched.items()]), "a workload is gone"
+    return [admission.layout for admission in admissions if admission.layout is not None]
 
 
 cdef int check_usage(Ledger ledger, Queue queue) except -1:

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
-from shunter._kernels.backoff_keys cimport KeyTable
+from shunter._kernels.keys cimport KeyTable
 from shunter._kernels.backoff_reasons cimport ReasonIndex, WakeLog
 from shunter._kernels.heap cimport Entry, Heap, HeapIndex
 

@@ -19,8 +19,8 @@ from shunter._kernels.heap cimport (
     heap_reserve,
     heap_trim,
     ordered_bits,
-    prefetch,
 )
+from shunter._kernels.prefetch cimport prefetch
 
 
 cdef enum:

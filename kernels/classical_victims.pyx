@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t
 from shunter._kernels.attempts cimport IN_QUEUE, RECLAIM_WHILE_BORROWING, RECLAMATION, Cause
 from shunter._kernels.buffers cimport reserve
 from shunter._kernels.queues cimport NOBODY
-from shunter._kernels.quota cimport Account, Amount, Node, positive, unused_guarantee
+from shunter._kernels.quota cimport Account, Amount, Node, first_borrower, positive, unused_guarantee
 from shunter._kernels.running cimport Holding, evicts_before
 from shunter._kernels.victims cimport Filter, VictimSearch, borrows_contested, first_candidate, next_candidate
 
@@ -89,14 +89,14 @@ cdef class ClassicalSearch(VictimSearch):
         return 0
 
     cdef int add_borrowers(self, Node* cohort, Node* inner, Tier tier, Filter allowed) except -1:
-        cdef Node* member = cohort.first_busy
+        cdef Node* member = first_borrower(cohort)
         while member != NULL:
             if member != inner and borrows_contested(&self.contested, member):
                 if member.is_queue:
                     self.add_source(member, inner.parent, tier, allowed)
                 else:
                     self.add_borrowers(member, inner, tier, allowed)
-            member = member.next_busy
+            member = member.next_borrower
         return 0
 
     cdef int add_source(self, Node* queue, Node* fork, Tier tier, Filter allowed) except -1:

@@ -6,8 +6,8 @@ from libc.math cimport isfinite
 
 from shunter._kernels.admissions cimport Decisions
 from shunter._kernels.cycle cimport Cycle
+from shunter._kernels.departures cimport Departures
 from shunter._kernels.ledger cimport Ledger
-from shunter._kernels.workloads cimport Slot
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
@@ -26,6 +26,7 @@ cdef double checked_time(object now) except? -1:
 cdef class Core:
     cdef readonly Ledger _ledger
     cdef readonly Cycle _cycle
+    cdef Departures departures
     cdef object _adopt
     cdef bint busy
 
@@ -33,10 +34,11 @@ cdef class Core:
         if self._ledger is not None:
             raise StateError("a Scheduler can be initialised only once")
         self._cycle = Cycle(ledger)
+        self.departures = Departures(ledger)
         self._adopt = adopt
         self._ledger = ledger
 
-    cdef inline int enter(self) except -1:
+    cdef inline int lock(self) except -1:
         # The kernels call back into Python, where another thread or a finaliser could get in.
         if self.busy:
             raise StateError(
@@ -45,6 +47,16 @@ cdef class Core:
         if self._ledger is None:
             raise StateError("Scheduler.__init__ was not called")
         self.busy = True
+        return 0
+
+    cdef inline int enter(self) except -1:
+        self.lock()
+        if self.departures.end:
+            try:
+                self.departures.flush()
+            except BaseException:
+                self.busy = False
+                raise
         return 0
 
     def _exclusively(self, function, tuple arguments, dict keywords):
@@ -67,20 +79,17 @@ cdef class Core:
 
     def finish(self, key):
         """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
-        self.enter()
+        self.lock()
         try:
-            self._ledger.remove(self._ledger.slot(key), True)
+            self.departures.add(key, True)
         finally:
             self.busy = False
 
     def delete(self, key):
         """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""
-        cdef Slot slot
-        self.enter()
+        self.lock()
         try:
-            slot = self._ledger.slot(key)
-            unannounced = slot.admission is not None and slot.details is not None and slot.details.unannounced
-            self._ledger.remove(slot, not unannounced)
+            self.departures.add(key, False)
         finally:
             self.busy = False
 
@@ -134,10 +143,10 @@ cdef class Core:
             self.busy = False
 
     def __len__(self):
-        return 0 if self._ledger is None else len(self._ledger.table.by_key)
+        return 0 if self._ledger is None else self._ledger.table.keys.size
 
     def __contains__(self, key):
-        return self._ledger is not None and isinstance(key, str) and key in self._ledger.table.by_key
+        return self._ledger is not None and isinstance(key, str) and self._ledger.table.keys.find(key) >= 0
 
     def __bool__(self):
         return True

@@ -6,14 +6,14 @@ from libc.math cimport INFINITY
 
 from shunter._kernels.admissions cimport new_eviction
 from shunter._kernels.fields cimport WorkloadFields, field, field_address, workload_fields
-from shunter._kernels.heap cimport prefetch
 from shunter._kernels.pending cimport ACTIVE, AS_ITS_CLASS, PARKED
+from shunter._kernels.prefetch cimport prefetch
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport charge_all, count_running
 from shunter._kernels.running cimport Holding, roster_add, roster_remove, roster_slots
 from shunter._kernels.workloads cimport IN_CLASS, NOWHERE, details_of, is_active
 
-from shunter.errors import InvalidInputError, StateError, UnknownKeyError
+from shunter.errors import StateError
 
 cdef WorkloadFields at = workload_fields()
 
@@ -66,14 +66,7 @@ cdef class Ledger:
         self.now = self.latest = -INFINITY
 
     cpdef Slot slot(self, object key):
-        if not isinstance(key, str):
-            raise InvalidInputError(f"a workload's key is a string, not {key!r:.80}")
-        found = self.table.by_key.get(key)
-        if found is None:
-            raise UnknownKeyError(
-                f"workload {key!r} is unknown: it was never submitted, or has finished or been deleted"
-            )
-        return <Slot>found
+        return <Slot>self.table.slots[self.table.index_of(key)]
 
     cpdef int touch(self) noexcept:
         """Note a change from outside."""
@@ -139,9 +132,9 @@ cdef class Ledger:
     cdef bint submit(self, object workload) except -1:
         """Add or update a workload, or say no to a new one with a status, which has to be adopted."""
         prefetch(field_address(workload, at.created))
-        known = self.table.by_key.get(field(workload, at.key))
+        cdef Slot known = self.table.find(field(workload, at.key))
         if known is not None:
-            self.update(<Slot>known, workload, (<Slot>known).reclaimed)
+            self.update(known, workload, known.reclaimed)
         elif field(workload, at.status) is None:
             self.enqueue(self.new_slot(workload, None), AS_ITS_CLASS)
         else:
@@ -153,7 +146,7 @@ cdef class Ledger:
         return self.shapes.find(workload.pod_sets, limit_ranges, reclaimed)
 
     def in_order(self):
-        return sorted(self.table.by_key.values(), key=submission_order)
+        return sorted(self.table.all_slots(), key=submission_order)
 
     def running_in(self, Queue queue not None):
         return [self.table.slots[index] for index in roster_slots(&queue.roster)]
@@ -269,8 +262,6 @@ cdef class Ledger:
         return 0
 
     cdef int remove(self, Slot slot, bint wake) except -1:
-        self.table.fetch_ahead(slot)
-        prefetch(field_address(slot.workload, at.created))
         self.dequeue(slot)
         cdef Queue queue = slot.route.queue if slot.admission is None else self.let_go(slot).home
         if wake and queue is not None:

@@ -392,7 +392,7 @@ cdef class Pending:
             assert not queue.parked_classes or queue in (<QuotaNode>queue.node.root.owner).sleepers, queue.name
             assert queue.sticky < 0 or self.table.slots[queue.sticky] in slots, f"{queue.name}: sticky has left"
             n_waiting += len(slots)
-        assert n_waiting == sum([slot.place != NOWHERE for slot in self.table.by_key.values()]), "workloads were lost"
+        assert n_waiting == sum([slot.place != NOWHERE for slot in self.table.all_slots()]), "workloads were lost"
         assert n_classes + len(self.free_classes) == len(self.classes), "classes were lost"
 
 

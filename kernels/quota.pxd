@@ -51,6 +51,7 @@ cdef struct Node:
     double weight
     Share share         # cached while `share_known`
     bint share_known
+    bint borrowers_known
     bint is_queue
     bint admitting      # a queue that is not stopped and lacks no flavor
     # The victim search visits only members below which something runs.
@@ -58,6 +59,9 @@ cdef struct Node:
     Node* first_busy
     Node* next_busy
     Node* previous_busy
+    # Those of them that borrow; see `first_borrower`.
+    Node* first_borrower
+    Node* next_borrower
 
 
 cdef struct Charge:
@@ -135,7 +139,7 @@ cdef inline void charge(Account* account, Amount amount) noexcept:
     while account != NULL and amount != 0:
         passed_up = positive(account.usage - account.guaranteed)
         account.usage += amount
-        account.node.share_known = False
+        account.node.share_known = account.node.borrowers_known = False
         amount = positive(account.usage - account.guaranteed) - passed_up
         account = account.parent
 
@@ -208,3 +212,22 @@ cdef inline void count_running(Node* node, int change) noexcept:
                 node.parent.first_busy = node.next_busy
         node = node.parent
         node.n_running += change
+        node.borrowers_known = False
+
+
+cdef inline Node* first_borrower(Node* cohort) noexcept:
+    """The list of the busy members that use more than their quota of anything. O(1) until the cohort's usage changes.
+
+    A member can't start or stop borrowing without that, since its quota is at least what it is guaranteed.
+    """
+    cdef Node* member = cohort.first_busy
+    cdef int32_t i
+    if not cohort.borrowers_known:
+        cohort.first_borrower, cohort.borrowers_known = NULL, True
+        while member != NULL:
+            for i in range(member.n_accounts):
+                if member.accounts[i].usage > member.accounts[i].quota:
+                    member.next_borrower, cohort.first_borrower = cohort.first_borrower, member
+                    break
+            member = member.next_busy
+    return cohort.first_borrower

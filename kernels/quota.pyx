@@ -90,7 +90,7 @@ cdef class QuotaNode:
         node.parent = NULL if self.parent is None else &self.parent.node
         node.first_busy = NULL
         node.height = 0
-        node.share_known = False
+        node.share_known = node.borrowers_known = False
         self.sleepers = []
         if self.sleeping:
             root.sleepers.append(self)
@@ -204,6 +204,18 @@ cdef class QuotaNode:
             busy = busy.next_busy
         assert listed == {member for member in self.members if member.node.n_running}, f"{self.name}: busy members"
         assert len(listed) == self.node.n_running
+        cached_borrowers = borrowers_of(&self.node)
+        self.node.borrowers_known = False
+        assert borrowers_of(&self.node) == cached_borrowers, f"{self.name}: stale borrowers"
+
+
+cdef set borrowers_of(Node* cohort):
+    cdef Node* member = first_borrower(cohort)
+    cdef set borrowers = set()
+    while member != NULL:
+        borrowers.add(<QuotaNode>member.owner)
+        member = member.next_borrower
+    return borrowers
 
 
 def resource_first(tuple pair):

@@ -7,14 +7,18 @@ from shunter._kernels.attempts cimport ADMITTED, BLOCKED
 from shunter._kernels.placer cimport Ask, Layout
 from shunter._kernels.workloads cimport Slot, details_of
 
+from shunter._kernels.ledger import submission_order
+
 
 def fail_host(Ledger ledger not None, str host not None):
     """Queue the workloads on a host for repair, and evict those that already lack another. O(workloads)."""
     cdef Decisions decisions = Decisions()
     cdef Slot slot
-    for slot in ledger.table.by_key.values():
-        if slot.admission is None or slot.admission.layout is None or not slot.admission.layout.uses_host(host):
-            continue
+    struck = [
+        slot for slot in ledger.table.all_slots()
+        if slot.admission is not None and slot.admission.layout is not None and slot.admission.layout.uses_host(host)
+    ]
+    for slot in sorted(struck, key=submission_order):
         if host not in details_of(slot).failed_hosts:
             slot.details.failed_hosts += (host,)
         if slot.admission.holding.stopping:

@@ -157,7 +157,7 @@ def undo_admission(Ledger ledger not None, Slot slot not None):
             details.failed_hosts = tuple([host for host in failed_hosts if old.layout and old.layout.uses_host(host)])
             slot.resizing = True
             watch(ledger, slot)
-        elif old_slice.key not in ledger.table.by_key:
+        elif ledger.table.find(old_slice.key) is None:
             revive(ledger, old_slice, old)
     ledger.enqueue(slot, ACTIVE)
     if waits_in(slot, queue):

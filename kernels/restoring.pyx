@@ -105,8 +105,7 @@ cdef class Restorer:
     cdef Slot add_slot(self, object workload, object record):
         cdef Ledger ledger = self.ledger
         details, place, entered = record.details, record.place, record.entered
-        cdef Slot namesake = ledger.table.by_key.get(workload.key)
-        require(namesake is None or place == "gone", "a key occurs twice")
+        require(place == "gone" or ledger.table.find(workload.key) is None, "a key occurs twice")
         cdef Slot slot = ledger.new_slot(
             workload, None if details is None or details.reclaimed is None else FrozenMap(details.reclaimed)
         )
@@ -123,8 +122,6 @@ cdef class Restorer:
         if place == "gone":
             ledger.table.remove(slot)
             slot.shape.users -= 1
-            if namesake is not None:
-                ledger.table.by_key[slot.key] = namesake
             return slot
         cdef Admission admission = self.admission(slot.key, record.admission)
         require(admission is not None or not slot.resizing, "a workload grows without running")
@@ -199,11 +196,14 @@ cdef class Restorer:
             stake_claim(self.ledger, slot, claim)
         return 0
 
+    cdef Slot slot_named(self, str key):
+        return None if key is None else self.ledger.table.find(key)
+
     cdef int fill_preemption(self, Preemption preemption, object record) except -1:
         preemption.queue = self.queue_named(record.queue)
         preemption.cycle, preemption.standing = record.cycle, record.standing
-        preemption.preemptor = self.ledger.table.by_key.get(record.preemptor)
-        preemption.earlier_sticky = self.ledger.table.by_key.get(record.earlier_sticky)
+        preemption.preemptor = self.slot_named(record.preemptor)
+        preemption.earlier_sticky = self.slot_named(record.earlier_sticky)
         return 0
 
     cdef int fill_queue(self, Queue queue, object record) except -1:

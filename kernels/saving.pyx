@@ -23,7 +23,7 @@ def save(Ledger ledger not None, list queues not None, list cohorts not None):
     ledger.tree.refresh()
     ledger.pending.gather_wakes()
     saver.ledger = ledger
-    slots = list(ledger.table.by_key.values())
+    slots = ledger.table.all_slots()
     gone = [slot.details.old_slice for slot in slots if slot.details is not None and slot.details.old_slice is not None]
     slots = sorted(slots + gone, key=submission_order)
     if gone:

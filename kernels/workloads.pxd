@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from shunter._kernels.admissions cimport Admission
 from shunter._kernels.heap cimport Heap, HeapIndex
+from shunter._kernels.keys cimport KeyTable
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.running cimport Arrival
 from shunter._kernels.shapes cimport Shape
@@ -119,7 +120,7 @@ cdef struct Link:
 
 
 cdef class SlotTable:
-    cdef readonly dict by_key  # in order of submission
+    cdef KeyTable keys         # lacks those of Departures
     cdef list slots            # by index; None where free
     cdef Link* links           # (n_slots,), the route's list, or the free list
     cdef HeapIndex index       # positions in a class's heap or among the timers
@@ -127,8 +128,10 @@ cdef class SlotTable:
     cdef int32_t positions_capacity
     cdef int32_t first_free
 
+    cdef Slot find(self, str key)
+    cdef int32_t index_of(self, object key) except -1
+    cdef list all_slots(self)
     cdef int add(self, Slot slot) except -1
-    cdef void fetch_ahead(self, Slot slot) noexcept
     cdef int remove(self, Slot slot) except -1
     cdef void join(self, Slot slot, Route route) noexcept
     cdef void leave(self, Slot slot) noexcept

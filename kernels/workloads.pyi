@@ -24,5 +24,4 @@ class Slot:
     reclaimed: Mapping[str, int] | None
     not_before: float | None
 
-class SlotTable:
-    by_key: dict[str, Slot]
+class SlotTable: ...

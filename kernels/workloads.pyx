@@ -3,12 +3,13 @@
 cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
-from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY
 
 from shunter._kernels.buffers cimport reserve
-from shunter._kernels.heap cimport heap_free, prefetch
+from shunter._kernels.heap cimport heap_free
 from shunter._kernels.running cimport compare_text
+
+from shunter.errors import InvalidInputError, UnknownKeyError
 
 
 @cython.final
@@ -100,9 +101,7 @@ cdef bint slot_precedes(void* table, int32_t item, int32_t other) noexcept:
 @cython.final
 cdef class SlotTable:
     def __cinit__(self):
-        # A dict that has only ever had string keys keeps no hashes, so each collision and resize would visit the keys.
-        self.by_key = {None: None}
-        del self.by_key[None]
+        self.keys = KeyTable()
         self.slots = []
         self.first_free = -1
         self.index.precedes = slot_precedes
@@ -112,6 +111,26 @@ cdef class SlotTable:
         PyMem_Free(self.links)
         PyMem_Free(self.index.position)
 
+    cdef Slot find(self, str key):
+        """The slot of a key, or None. O(1)."""
+        cdef int32_t index = self.keys.find(key)
+        return None if index < 0 else <Slot>self.slots[index]
+
+    cdef int32_t index_of(self, object key) except -1:
+        """The slot number of a key that a host has given. O(1)."""
+        if not isinstance(key, str):
+            raise InvalidInputError(f"a workload's key is a string, not {key!r:.80}")
+        cdef int32_t index = self.keys.find(key)
+        if index < 0:
+            raise UnknownKeyError(
+                f"workload {key!r} is unknown: it was never submitted, or has finished or been deleted"
+            )
+        return index
+
+    cdef list all_slots(self):
+        """In no particular order."""
+        return [slot for slot in self.slots if slot is not None]
+
     cdef int add(self, Slot slot) except -1:
         """Give a slot a number, reusing a free one. O(1)."""
         if self.first_free < 0:
@@ -120,28 +139,16 @@ cdef class SlotTable:
             self.slots.append(None)
             self.first_free = len(self.slots) - 1
             self.links[self.first_free].next = -1
-        self.by_key[slot.key] = slot
+        self.keys.insert(slot.key, self.first_free)
         slot.index = self.first_free
         self.first_free = self.links[slot.index].next
         self.slots[slot.index] = slot
         self.join(slot, slot.route)
         return 0
 
-    cdef void fetch_ahead(self, Slot slot) noexcept:
-        """Start loading what removing a slot will touch. Among many workloads, each is a cache miss."""
-        prefetch(<void*>slot.workload)
-        prefetch(<void*>slot.route)
-        prefetch(&self.links[slot.index])
-        prefetch(&self.index.position[slot.index])
-        prefetch(PySequence_Fast_ITEMS(self.slots) + slot.index)
-        if slot.admission is not None:
-            prefetch(slot.admission.holding.charges)
-            prefetch(slot.admission.holding.previous)
-            prefetch(slot.admission.holding.next)
-            prefetch(<void*>slot.admission.home)
-
     cdef int remove(self, Slot slot) except -1:
-        del self.by_key[slot.key]
+        if self.keys.keys[slot.index] is not None:
+            self.keys.remove(slot.index)
         self.leave(slot)
         self.slots[slot.index] = None
         self.links[slot.index].next = self.first_free
@@ -180,9 +187,11 @@ cdef class SlotTable:
         while index >= 0:
             assert self.slots[index] is None, f"free slot {index} is in use"
             index, n_free = self.links[index].next, n_free + 1
-        assert n_free + len(self.by_key) == len(self.slots), "slots were lost"
-        for key, slot in self.by_key.items():
-            assert slot.key == key and self.slots[slot.index] is slot, f"{key}: wrong slot"
-        routes = {slot.route for slot in self.by_key.values()}
+        self.keys.check_invariants()
+        slots = self.all_slots()
+        assert len(self.slots) - n_free == len(slots) == self.keys.size, "slots were lost"
+        for slot in slots:
+            assert self.find(slot.key) is slot is self.slots[slot.index], f"{slot.key}: wrong slot"
+        routes = {slot.route for slot in slots}
         listed = [(route, slot) for route in routes for slot in self.on_route(route)]
-        assert len(listed) == len(self.by_key) and all([slot.route is route for route, slot in listed]), "route lists"
+        assert len(listed) == len(slots) and all([slot.route is route for route, slot in listed]), "route lists"

@@ -244,7 +244,7 @@ class Catalog:
             self.ledger.priorities[name] = new.value
         else:
             del self.ledger.priorities[name]
-        for slot in list(self.ledger.table.by_key.values()):
+        for slot in self.ledger.in_order():
             if slot.workload.priority_class == name and slot.workload.priority is None:
                 self.ledger.revise(slot, slot.workload, slot.reclaimed)
 

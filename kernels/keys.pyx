@@ -1,10 +1,12 @@
-"""The map from a scheduling queue's keys to its slots. Nothing here runs a caller's code."""
+"""The map from keys to slot numbers. Nothing here runs a caller's code."""
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.unicode cimport PyUnicode_Compare
 from libc.string cimport memset
+
+from shunter._kernels.prefetch cimport prefetch
 
 
 cdef extern from "Python.h":
@@ -27,6 +29,9 @@ cdef class KeyTable:
 
     def __dealloc__(self):
         PyMem_Free(self.buckets)
+
+    cdef void fetch_ahead(self, key) noexcept:
+        prefetch(&self.buckets[text_hash(key) & self.mask])
 
     cdef int32_t find(self, key) except -2:
         """Return the slot of a str, or -1. O(1)."""

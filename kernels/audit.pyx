@@ -26,7 +26,7 @@ def check(Ledger ledger not None, list queues not None, list cohorts not None):
     admissions = [slot.admission for slot in slots if slot.admission is not None]
     assert sum([check_usage(ledger, queue) for queue in queues]) == len(admissions), "a running workload is in no roster"
 
-    users = Counter([peers.shape for peers in ledger.pending.classes if peers is not None])
+    users = Counter([peers.shape for peers in ledger.pending.classes.peers if peers is not None])
     for slot in slots:
         check_place(ledger, slot)
         users[slot.shape] += 1

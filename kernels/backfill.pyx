@@ -16,7 +16,7 @@ from shunter._kernels.quota cimport QuotaNode, add_charge, all_available, charge
 from shunter._kernels.running cimport roster_first
 from shunter._kernels.workloads cimport is_active, slot_precedes
 
-from shunter._kernels.claims import by_rank
+from shunter._kernels.ordering import by_rank
 
 
 cdef int compare_endings(const void* a, const void* b) noexcept nogil:
@@ -77,7 +77,7 @@ cdef class Backfill:
         for slot in heads:
             queue = slot.route.queue
             classes = [
-                peers for peers in queue.classes.values()
+                peers for peers in self.ledger.pending.classes.of_queue(queue)
                 if peers.heaps[peers.active_side].size and not peers.barred
                 and self.fits(first_of(self.ledger, peers), queue, AS_IT_IS)
             ]

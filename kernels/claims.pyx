@@ -11,6 +11,8 @@ from shunter._kernels.quota cimport Charge, Node, available, charge, count_runni
 from shunter._kernels.running cimport Holding, roster_add, roster_first, roster_remove
 from shunter._kernels.workloads cimport details_of, is_active, set_rounds
 
+from shunter._kernels.ordering import by_rank
+
 
 cdef int stake_claim(Ledger ledger, Slot slot, object admission) except -1:
     if details_of(slot).claim is None:
@@ -52,10 +54,6 @@ cdef int list_stopping(Node* node, Victims* stopping) except -1:
             add_victim(stopping, Victim(holding, node, RECLAMATION))
         holding = holding.next
     return 0
-
-
-def by_rank(Slot slot):
-    return -<long long>slot.priority, slot.arrival.time, slot.arrival.order
 
 
 @cython.final

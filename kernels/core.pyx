@@ -6,7 +6,7 @@ from libc.math cimport isfinite
 
 from shunter._kernels.admissions cimport Decisions
 from shunter._kernels.cycle cimport Cycle
-from shunter._kernels.departures cimport Departures
+from shunter._kernels.intake cimport DELETED, FINISHED, Intake
 from shunter._kernels.ledger cimport Ledger
 
 from shunter._arguments import checked
@@ -26,7 +26,7 @@ cdef double checked_time(object now) except? -1:
 cdef class Core:
     cdef readonly Ledger _ledger
     cdef readonly Cycle _cycle
-    cdef Departures departures
+    cdef Intake intake
     cdef object _adopt
     cdef bint busy
 
@@ -34,7 +34,7 @@ cdef class Core:
         if self._ledger is not None:
             raise StateError("a Scheduler can be initialised only once")
         self._cycle = Cycle(ledger)
-        self.departures = Departures(ledger)
+        self.intake = Intake(ledger)
         self._adopt = adopt
         self._ledger = ledger
 
@@ -51,9 +51,9 @@ cdef class Core:
 
     cdef inline int enter(self) except -1:
         self.lock()
-        if self.departures.end:
+        if self.intake.end:
             try:
-                self.departures.flush()
+                self.intake.flush()
             except BaseException:
                 self.busy = False
                 raise
@@ -70,9 +70,9 @@ cdef class Core:
         """Add a workload, or update the one with its key. O(log n)."""
         if not PyObject_TypeCheck(workload, <PyTypeObject*>workload_type):
             raise InvalidInputError(f"submit takes a Workload, not {workload!r:.80}")
-        self.enter()
+        self.lock()
         try:
-            if not self._ledger.submit(workload):
+            if not self.intake.submit(workload):
                 self._adopt(workload)
         finally:
             self.busy = False
@@ -81,7 +81,7 @@ cdef class Core:
         """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
         self.lock()
         try:
-            self.departures.add(key, True)
+            self.intake.depart(key, FINISHED)
         finally:
             self.busy = False
 
@@ -89,7 +89,7 @@ cdef class Core:
         """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""
         self.lock()
         try:
-            self.departures.add(key, False)
+            self.intake.depart(key, DELETED)
         finally:
             self.busy = False
 

@@ -43,6 +43,7 @@ cdef class Cycle:
     cdef int refill(self, Attempt admitted) except -1
     cdef Room room_for(self, Attempt attempt) except? NO_NODES
     cdef int lift_leaving(self, Attempt attempt, bint lifting) except -1
+    cdef int commit_all(self, Decisions decisions) except -1
     cdef int undo_trials(self) except -1
 
 

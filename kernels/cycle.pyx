@@ -12,6 +12,7 @@ from shunter._kernels.attempts cimport (
     ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, POSTPONED, PREEMPT, SKIPPED, UNDECIDED, WAITING,
     Victim, add_victim, is_blocked, lift, lower,
 )
+from shunter._kernels.lookahead cimport BATCH, fetch_for_commit, fetch_for_nomination
 from shunter._kernels.ordering cimport Tournament
 from shunter._kernels.outcomes cimport commit, recall_progress
 from shunter._kernels.pending cimport ACTIVE
@@ -22,9 +23,9 @@ from shunter._kernels.repairs cimport commit_repair, decide_repair, nominate_rep
 from shunter._kernels.shapes cimport total_of
 from shunter._kernels.workloads cimport NOWHERE, rounds_of
 
-from shunter._kernels.claims import by_rank
 from shunter._kernels.classical_victims import ClassicalSearch
 from shunter._kernels.fair_victims import FairSearch
+from shunter._kernels.ordering import by_rank
 
 
 cdef bint overlaps(Attempt attempt) noexcept:
@@ -109,8 +110,6 @@ cdef class Cycle:
         cdef Ledger ledger = self.ledger
         cdef Decisions decisions = Decisions.__new__(Decisions)
         cdef long long epoch = ledger.epoch
-        cdef Attempt attempt
-        cdef list blocked = None
         ledger.start_cycle(now, decisions)
         if ledger.claimants:
             self.claims.drop_stale()
@@ -119,17 +118,7 @@ cdef class Cycle:
             try:
                 self.nominate_heads()
                 self.decide_heads()
-                for attempt in self.decided:
-                    if attempt.repairing:
-                        commit_repair(ledger, attempt, decisions)
-                        continue
-                    commit(ledger, attempt, decisions)
-                    if attempt.queue.policy.strategy == BACKFILL and attempt.outcome == BLOCKED and attempt.slot.place:
-                        attempt.set_reserved(False)
-                        blocked = blocked or []
-                        blocked.append(attempt.slot)
-                if blocked is not None:
-                    self.backfill.run(blocked, decisions)
+                self.commit_all(decisions)
             finally:
                 self.undo_trials()
         decisions.changed |= ledger.epoch != epoch
@@ -147,16 +136,17 @@ cdef class Cycle:
 
     cdef int nominate_heads(self) except -1:
         cdef Ledger ledger = self.ledger
+        cdef list queues = ledger.pending.listed
         cdef Slot slot
         cdef int32_t i
         if ledger.claimants:
             self.claims.post()
         for slot in sorted(ledger.repairs.values(), key=by_rank) if ledger.repairs else ():
             nominate_repair(self.begin(slot, slot.admission.home))
-        for queue in ledger.pending.listed:
-            self.begin(ledger.pending.head(<Queue>queue), <Queue>queue)
-        for i in range(len(ledger.repairs), self.n_attempts):
-            self.nominate(<Attempt>self.attempts[i])
+        for i in range(len(queues)):
+            if len(queues) > BATCH and i % BATCH == 0:
+                fetch_for_nomination(ledger.pending, i)
+            self.nominate(self.begin(ledger.pending.head(<Queue>queues[i]), <Queue>queues[i]))
         return 0
 
     cdef int nominate(self, Attempt attempt) except -1:
@@ -308,6 +298,26 @@ cdef class Cycle:
         self.nominate(attempt)
         if attempt.outcome == UNDECIDED and attempt.mode == FIT:
             self.order.add(self.n_attempts - 1)
+        return 0
+
+    cdef int commit_all(self, Decisions decisions) except -1:
+        cdef Attempt attempt
+        cdef list blocked = None
+        cdef Py_ssize_t i
+        for i in range(len(self.decided)):
+            if len(self.decided) > BATCH and i % BATCH == 0:
+                fetch_for_commit(self.ledger.pending, self.decided, i)
+            attempt = <Attempt>self.decided[i]
+            if attempt.repairing:
+                commit_repair(self.ledger, attempt, decisions)
+                continue
+            commit(self.ledger, attempt, decisions)
+            if attempt.queue.policy.strategy == BACKFILL and attempt.outcome == BLOCKED and attempt.slot.place:
+                attempt.set_reserved(False)
+                blocked = blocked or []
+                blocked.append(attempt.slot)
+        if blocked is not None:
+            self.backfill.run(blocked, decisions)
         return 0
 
     cdef int undo_trials(self) except -1:

@@ -232,7 +232,7 @@ cdef class Nominator:
                 at * group.n_resources + self.lines.column
             ]:
                 continue
-            flavor = <Flavor>attempt.queue.flavors[group.first_flavor + at]
+            flavor = <Flavor>attempt.queue.choices[group.first_flavor + at]
             if not self.suits(attempt, leader, group_index, flavor):
                 continue
             self.grade_flavor(attempt, leader, table + at * group.n_resources, &grade)
@@ -251,7 +251,7 @@ cdef class Nominator:
             if is_in(attempt, i, leader, group_index):
                 line = line_for(self, attempt.picks[i].cover.column)
                 attempt.picks[i].account = table[chosen * group.n_resources + line.column]
-                attempt.picks[i].placer_id = (<Flavor>attempt.queue.flavors[group.first_flavor + chosen]).placer_id
+                attempt.picks[i].placer_id = (<Flavor>attempt.queue.choices[group.first_flavor + chosen]).placer_id
                 attempt.picks[i].tried = -1 if at == group.n_flavors - 1 else at
                 attempt.picks[i].lacking = line.best.way != AT_ONCE
                 height[0] = max(height[0], line.best.height)

@@ -25,6 +25,7 @@ cdef class Ledger:
     cdef readonly ShapeTable shapes
     cdef public Placer placer         # None until a topology is applied
     cdef readonly dict routes         # namespace -> queue name -> Route
+    cdef dict limit_ranges            # namespace -> tuple, for those that have any
     cdef readonly dict priorities     # of the priority classes
     cdef public object bind_route     # fills in a new Route
 
@@ -44,11 +45,12 @@ cdef class Ledger:
 
     cpdef Slot slot(self, object key)
     cpdef int touch(self) noexcept
-    cdef Route route_for(self, object namespace, str name)
+    cdef Route route_of(self, object workload)
+    cpdef Shape shape_for(self, object workload, object reclaimed)
     cdef int forget_route(self, Route route) except -1
+    cdef Slot open_slot(self, object workload, object reclaimed)
     cdef Slot new_slot(self, object workload, object reclaimed)
     cdef int read_spec(self, Slot slot, object workload) except -1
-    cdef bint submit(self, object workload) except -1
     cdef int update(self, Slot slot, object workload, object reclaimed) except -1
     cdef int update_running(self, Slot slot, int old_priority) except -1
     cdef int enqueue(self, Slot slot, Entering entering) except -1

@@ -5,9 +5,8 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY
 
 from shunter._kernels.admissions cimport new_eviction
-from shunter._kernels.fields cimport WorkloadFields, field, field_address, workload_fields
+from shunter._kernels.fields cimport WorkloadFields, field, workload_fields
 from shunter._kernels.pending cimport ACTIVE, AS_ITS_CLASS, PARKED
-from shunter._kernels.prefetch cimport prefetch
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport charge_all, count_running
 from shunter._kernels.running cimport Holding, roster_add, roster_remove, roster_slots
@@ -57,6 +56,7 @@ cdef class Ledger:
         self.pending = Pending(self.table, rules.park_slices_alone)
         self.shapes = ShapeTable(compile_shape)
         self.routes = {}
+        self.limit_ranges = {}
         self.priorities = {}
         self.placed = {}
         self.claimants = {}
@@ -74,7 +74,8 @@ cdef class Ledger:
         self.calm += 1
         return 0
 
-    cdef Route route_for(self, object namespace, str name):
+    cdef Route route_of(self, object workload):
+        namespace, name = field(workload, at.namespace), field(workload, at.queue)
         by_name = self.routes.get(namespace)
         route = None if by_name is None else (<dict>by_name).get(name)
         if route is None:
@@ -106,12 +107,11 @@ cdef class Ledger:
         slot.workload = workload
         return 0
 
-    cdef Slot new_slot(self, object workload, object reclaimed):
-        """Enter a workload in the table, neither waiting nor running yet."""
+    cdef Slot open_slot(self, object workload, object reclaimed):
+        """The part of `new_slot` that may refuse a workload. The slot has no route yet."""
         cdef Slot slot = Slot.__new__(Slot)
         slot.key = field(workload, at.key)
-        slot.route = self.route_for(field(workload, at.namespace), field(workload, at.queue))
-        cdef Shape shape = self.shapes.find(field(workload, at.pod_sets), slot.route.limit_ranges, reclaimed)
+        cdef Shape shape = self.shape_for(workload, reclaimed)
         self.read_spec(slot, workload)
         uid, created = field(workload, at.uid), field(workload, at.created)
         slot.uid = slot.key if uid is None else uid
@@ -129,21 +129,16 @@ cdef class Ledger:
         self.touch()
         return slot
 
-    cdef bint submit(self, object workload) except -1:
-        """Add or update a workload, or say no to a new one with a status, which has to be adopted."""
-        prefetch(field_address(workload, at.created))
-        cdef Slot known = self.table.find(field(workload, at.key))
-        if known is not None:
-            self.update(known, workload, known.reclaimed)
-        elif field(workload, at.status) is None:
-            self.enqueue(self.new_slot(workload, None), AS_ITS_CLASS)
-        else:
-            return False
-        return True
+    cdef Slot new_slot(self, object workload, object reclaimed):
+        """Enter a workload in the table, neither waiting nor running yet."""
+        cdef Route route = self.route_of(workload)
+        cdef Slot slot = self.open_slot(workload, reclaimed)
+        self.table.join(slot, route)
+        return slot
 
-    def shape_for(self, workload, reclaimed):
-        limit_ranges = self.route_for(workload.namespace, workload.queue).limit_ranges
-        return self.shapes.find(workload.pod_sets, limit_ranges, reclaimed)
+    cpdef Shape shape_for(self, object workload, object reclaimed):
+        limit_ranges = self.limit_ranges.get(field(workload, at.namespace), ()) if self.limit_ranges else ()
+        return self.shapes.find(field(workload, at.pod_sets), limit_ranges, reclaimed)
 
     def in_order(self):
         return sorted(self.table.all_slots(), key=submission_order)
@@ -159,8 +154,8 @@ cdef class Ledger:
         cdef bint moved = workload.queue != old_route.name or workload.namespace != old_route.namespace
         if slot.admission is not None:
             check_running_update(slot, workload, moved)
-        cdef Route route = self.route_for(workload.namespace, workload.queue)
-        cdef Shape shape = self.shapes.find(workload.pod_sets, route.limit_ranges, reclaimed)
+        cdef Shape shape = self.shape_for(workload, reclaimed)
+        cdef Route route = self.route_of(workload) if moved else old_route
         cdef Shape old_shape = slot.shape
         cdef int old_priority = slot.priority
         cdef Entering entering = ACTIVE if is_active(slot) and not moved else AS_ITS_CLASS
@@ -205,7 +200,7 @@ cdef class Ledger:
             self.suspects[slot.key] = slot
         return 0
 
-    def reroute(self, Route route not None, Queue queue, bint open, bint barred, bint draining, tuple limit_ranges):
+    def reroute(self, Route route not None, Queue queue, bint open, bint barred, bint draining):
         """Change where a route leads, moving its workloads. O(their number), if anything differs."""
         cdef Slot slot
         cdef bint moved = queue is not route.queue or open != route.open
@@ -220,14 +215,20 @@ cdef class Ledger:
             for slot, active in slots:
                 if slot.admission is None or slot.resizing:
                     self.enqueue(slot, ACTIVE if active else PARKED)
-        if limit_ranges != route.limit_ranges:
-            route.limit_ranges = limit_ranges
-            for slot in self.table.on_route(route):
-                self.update(slot, slot.workload, slot.reclaimed)
         if draining and not route.draining:
             self.suspect(self.table.on_route(route))
         route.draining = draining
         self.forget_route(route)
+
+    def set_limit_ranges(self, str namespace not None, tuple limit_ranges not None):
+        """O(the namespace's workloads)."""
+        cdef Slot slot
+        self.limit_ranges[namespace] = limit_ranges
+        if not limit_ranges:
+            del self.limit_ranges[namespace]
+        for route in self.routes.get(namespace, {}).values():
+            for slot in self.table.on_route(route):
+                self.update(slot, slot.workload, slot.reclaimed)
 
     def suspect(self, list slots not None):
         """Have the next cycle evict those of these that run and have a reason to stop."""

@@ -1,17 +1,26 @@
 # The order in which a cycle takes its heads.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.attempts cimport Attempt
 from shunter._kernels.heap cimport Heap, HeapIndex
 from shunter._kernels.quota cimport Node
 
 
+cdef struct Turn:
+    # Ordered by the first three.
+    int64_t standing  # borrowing height, then priority
+    int64_t time
+    int64_t order
+    int32_t item
+
+
 cdef class HeadOrder:
-    # Least borrowing first, then by priority and age.
+    # Least borrowing first, then by priority and age. All heads are added before the first is taken.
     cdef list attempts  # the cycle's; items are indices into it
-    cdef Heap heads
-    cdef HeapIndex index
+    cdef Turn* turns    # (2 * n_turns,); the second half is for sorting
+    cdef int32_t n_turns
+    cdef int32_t n_taken
     cdef int32_t capacity
 
     cdef int add(self, int32_t item) except -1

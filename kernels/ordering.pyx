@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from shunter._kernels.attempts cimport UNDECIDED
 from shunter._kernels.buffers cimport reserve
@@ -12,18 +12,49 @@ from shunter._kernels.shares cimport share_of
 from shunter._kernels.workloads cimport Slot
 
 
-cdef bint head_precedes(void* order, int32_t item, int32_t other) noexcept:
-    cdef Slot a = (<Attempt>(<HeadOrder>order).attempts[item]).slot
-    cdef Slot b = (<Attempt>(<HeadOrder>order).attempts[other]).slot
-    if a.priority != b.priority:
-        return a.priority > b.priority
-    if a.arrival.time != b.arrival.time:
-        return a.arrival.time < b.arrival.time
-    return a.arrival.order < b.arrival.order
+def by_rank(Slot slot):
+    """The order of heads that borrow alike."""
+    return -<int64_t>slot.priority, slot.arrival.time, slot.arrival.order
+
+
+cdef inline Turn turn_of(Slot slot, int32_t height, int32_t item) noexcept:
+    return Turn((<int64_t>height << 33) - slot.priority, ordered_bits(slot.arrival.time), slot.arrival.order, item)
+
+
+cdef inline bint turn_precedes(Turn* a, Turn* b) noexcept:
+    if a.standing != b.standing:
+        return a.standing < b.standing
+    return a.time < b.time if a.time != b.time else a.order < b.order
+
+
+cdef void sort_turns(Turn* turns, int32_t size, Turn* scratch) noexcept:
+    """A merge sort, since heads tend to come in runs; qsort takes three times as long even where they don't."""
+    cdef int32_t half = size // 2
+    if half > 1:
+        sort_turns(turns, half, scratch)
+    if size - half > 1:
+        sort_turns(turns + half, size - half, scratch)
+    if not half or turn_precedes(&turns[half - 1], &turns[half]):
+        return
+    memcpy(scratch, turns, half * sizeof(Turn))
+    cdef Turn* left = scratch
+    cdef Turn* right = turns + half
+    cdef Turn* end = turns + size
+    while turns < right:
+        if right < end and turn_precedes(right, left):
+            turns[0] = right[0]
+            right += 1
+        else:
+            turns[0] = left[0]
+            left += 1
+        turns += 1
 
 
 cdef bint seat_precedes(void* order, int32_t item, int32_t other) noexcept:
-    return head_precedes(order, (<Tournament>order).seats[item].winner, (<Tournament>order).seats[other].winner)
+    cdef list attempts = (<Tournament>order).attempts
+    cdef Turn a = turn_of((<Attempt>attempts[(<Tournament>order).seats[item].winner]).slot, 0, item)
+    cdef Turn b = turn_of((<Attempt>attempts[(<Tournament>order).seats[other].winner]).slot, 0, other)
+    return turn_precedes(&a, &b)
 
 
 cdef bint borrows_any(Node* node, Charges* usage) noexcept:
@@ -41,29 +72,28 @@ cdef bint borrows_any(Node* node, Charges* usage) noexcept:
 cdef class HeadOrder:
     def __cinit__(self, list attempts not None, *arguments):
         self.attempts = attempts
-        self.index.precedes = head_precedes
-        self.index.context = <void*>self
 
     def __dealloc__(self):
-        heap_free(&self.heads)
-        PyMem_Free(self.index.position)
+        PyMem_Free(self.turns)
 
     cdef int add(self, int32_t item) except -1:
         cdef Attempt attempt = <Attempt>self.attempts[item]
-        cdef int64_t major = (<int64_t>attempt.height << 33) - attempt.slot.priority
-        reserve(&self.index.position, &self.capacity, item + 1, sizeof(int32_t))
-        return heap_push(&self.heads, &self.index, Entry(major, 0, item, ordered_bits(attempt.slot.arrival.time)))
+        reserve(&self.turns, &self.capacity, 2 * (<int64_t>self.n_turns + 1), sizeof(Turn))
+        self.turns[self.n_turns] = turn_of(attempt.slot, attempt.height, item)
+        self.n_turns += 1
+        return 0
 
     cdef Attempt next(self):
         """The next head, or None. The caller decides its outcome before asking again."""
-        if not self.heads.size:
+        if self.n_taken == self.n_turns:
             return None
-        cdef int32_t item = self.heads.entries[0].item
-        heap_remove(&self.heads, &self.index, item)
-        return <Attempt>self.attempts[item]
+        if not self.n_taken:
+            sort_turns(self.turns, self.n_turns, self.turns + self.n_turns)
+        self.n_taken += 1
+        return <Attempt>self.attempts[self.turns[self.n_taken - 1].item]
 
     cdef void clear(self) noexcept:
-        self.heads.size = 0
+        self.n_turns = self.n_taken = 0
 
 
 @cython.final

@@ -2,7 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.heap cimport Heap, HeapIndex
+from shunter._kernels.classes cimport ClassTable
+from shunter._kernels.heap cimport Heap
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport QuotaNode
 from shunter._kernels.workloads cimport Peers, Slot, SlotTable
@@ -17,10 +18,7 @@ cpdef enum Entering:
 cdef class Pending:
     cdef SlotTable table
     cdef bint slices_alone  # the improvement park-slices-alone
-    cdef list classes      # Peers by index; None where free
-    cdef list free_classes
-    cdef HeapIndex index   # positions of classes in Queue.contenders
-    cdef int32_t index_capacity
+    cdef ClassTable classes
     cdef list listed       # queues that may have a head; the others leave when they are next looked at
     cdef list woken        # nodes whose tree is to be woken
     cdef Py_ssize_t n_gathered  # of those, how many are known to be roots
@@ -29,6 +27,7 @@ cdef class Pending:
     cdef Heap timers       # slots by their not-before time
 
     cdef bint is_alone(self, Slot slot) noexcept
+    cdef int64_t class_key(self, Slot slot, bint barred) noexcept
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create)
     cdef int update_class(self, Queue queue, Peers peers, bint contended) except -1
     cdef int put_to_sleep(self, Queue queue, Peers peers) except -1

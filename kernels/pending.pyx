@@ -1,12 +1,10 @@
 """Queueing, parking and waking; see pending.pxd."""
 
 cimport cython
-from cpython.mem cimport PyMem_Free
 from libc.stdint cimport uint32_t
 
-from shunter._kernels.buffers cimport reserve
 from shunter._kernels.heap cimport (
-    Entry, heap_free, heap_is_valid, heap_push, heap_put, heap_remove, heap_reserve, ordered_bits,
+    Entry, HeapIndex, heap_free, heap_is_valid, heap_push, heap_put, heap_remove, heap_reserve, ordered_bits,
 )
 from shunter._kernels.queues cimport STRICT
 from shunter._kernels.running cimport Arrival
@@ -24,8 +22,8 @@ cdef inline Heap* parked_heap(Peers peers) noexcept:
 cdef bint class_precedes(void* pending, int32_t item, int32_t other) noexcept:
     return slot_precedes(
         <void*>(<Pending>pending).table,
-        active_heap(<Peers>(<Pending>pending).classes[item]).entries[0].item,
-        active_heap(<Peers>(<Pending>pending).classes[other]).entries[0].item,
+        active_heap(<Peers>(<Pending>pending).classes.peers[item]).entries[0].item,
+        active_heap(<Peers>(<Pending>pending).classes.peers[other]).entries[0].item,
     )
 
 
@@ -43,65 +41,56 @@ cdef class Pending:
     def __cinit__(self, SlotTable table not None, bint slices_alone):
         self.table = table
         self.slices_alone = slices_alone
-        self.classes = []
-        self.free_classes = []
+        self.classes = ClassTable()
         self.listed = []
         self.woken = []
         self.sleepers = set()
-        self.index.precedes = class_precedes
-        self.index.context = <void*>self
+        self.classes.index.precedes = class_precedes
+        self.classes.index.context = <void*>self
 
     def __dealloc__(self):
-        PyMem_Free(self.index.position)
         heap_free(&self.timers)
 
     cdef bint is_alone(self, Slot slot) noexcept:
         """A workload that grows or replaces another needs less than others of its shape, so it has its own class."""
         return slot.resizing or (slot.is_slice and self.slices_alone)
 
+    cdef int64_t class_key(self, Slot slot, bint barred) noexcept:
+        if self.is_alone(slot):
+            return -1 - <int64_t>slot.index
+        return (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
+
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create):
-        key = (
-            -1 - <int64_t>slot.index if self.is_alone(slot)
-            else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
-        )
-        found = queue.classes.get(key)
-        if found is not None or not create:
-            return <Peers>found
-        if not self.free_classes:
-            reserve(&self.index.position, &self.index_capacity, len(self.classes) + 1, sizeof(int32_t))
-            self.free_classes.append(len(self.classes))
-            self.classes.append(None)
-        cdef Peers peers = Peers.__new__(Peers)
-        peers.index = self.free_classes.pop()
-        peers.key = key
+        cdef int64_t key = self.class_key(slot, barred)
+        cdef int32_t number = self.classes.find(queue, key)
+        if number >= 0 or not create:
+            return <Peers>self.classes.peers[number] if number >= 0 else None
+        cdef Peers peers = self.classes.add(queue, key)
         peers.shape = slot.shape
         peers.shape.users += 1
         peers.priority = slot.priority
         peers.barred = barred
-        queue.classes[key] = self.classes[peers.index] = peers
         return peers
 
     cdef int update_class(self, Queue queue, Peers peers, bint contended) except -1:
         """Follow a change to the class's first active workload; `contended` says whether it had one."""
         cdef Heap* active = active_heap(peers)
+        cdef HeapIndex* index = &self.classes.index
         cdef Entry entry
         if active.size:
             entry = Entry(-<int64_t>peers.priority, 0, peers.index, active.entries[0].major)
             if contended:
-                heap_put(&queue.contenders, &self.index, self.index.position[peers.index], entry)
+                heap_put(&queue.contenders, index, index.position[peers.index], entry)
             else:
-                heap_push(&queue.contenders, &self.index, entry)
+                heap_push(&queue.contenders, index, entry)
                 if not queue.listed:
                     self.list_queue(queue)
             return 0
         if contended:
-            heap_remove(&queue.contenders, &self.index, peers.index)
+            heap_remove(&queue.contenders, index, peers.index)
         if not (parked_heap(peers).size or peers.hopeless):
-            del queue.classes[peers.key]
-            self.classes[peers.index] = None
-            self.free_classes.append(peers.index)
+            self.classes.remove(queue, peers)
             peers.shape.users -= 1
-            peers.index = -1
         return 0
 
     cdef int put_to_sleep(self, Queue queue, Peers peers) except -1:
@@ -311,7 +300,7 @@ cdef class Pending:
         if queue.sticky >= 0 and is_active(<Slot>self.table.slots[queue.sticky]):
             return <Slot>self.table.slots[queue.sticky]
         return <Slot>self.table.slots[
-            active_heap(<Peers>self.classes[queue.contenders.entries[0].item]).entries[0].item
+            active_heap(<Peers>self.classes.peers[queue.contenders.entries[0].item]).entries[0].item
         ]
 
     cdef list queues_with_heads(self):
@@ -351,7 +340,7 @@ cdef class Pending:
         cdef Slot slot
         cdef int32_t side, i
         cdef list slots = []
-        for peers in queue.classes.values():
+        for peers in self.classes.of_queue(queue):
             for side in range(2):
                 for i in range(peers.heaps[side].size):
                     slots.append(self.table.slots[peers.heaps[side].entries[i].item])
@@ -369,11 +358,11 @@ cdef class Pending:
         cdef Heap* heap
         cdef int side
         assert heap_is_valid(&self.timers, &self.table.index), "timers"
-        n_classes = n_waiting = 0
+        self.classes.check_invariants(queues)
+        n_waiting = 0
         for queue in queues:
-            assert heap_is_valid(&queue.contenders, &self.index), f"{queue.name}: class heap"
-            n_classes += len(queue.classes)
-            for peers in queue.classes.values():
+            assert heap_is_valid(&queue.contenders, &self.classes.index), f"{queue.name}: class heap"
+            for peers in self.classes.of_queue(queue):
                 assert peers.heaps[0].size or peers.heaps[1].size or peers.hopeless, f"{queue.name}: empty class"
                 assert peers.barred or peers.listed or not parked_heap(peers).size, f"{queue.name}: can't be woken"
                 for side in range(2):
@@ -393,7 +382,6 @@ cdef class Pending:
             assert queue.sticky < 0 or self.table.slots[queue.sticky] in slots, f"{queue.name}: sticky has left"
             n_waiting += len(slots)
         assert n_waiting == sum([slot.place != NOWHERE for slot in self.table.all_slots()]), "workloads were lost"
-        assert n_classes + len(self.free_classes) == len(self.classes), "classes were lost"
 
 
 cdef bint any_wakeable(queues) except -1:

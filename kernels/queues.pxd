@@ -39,7 +39,7 @@ cdef struct Policy:
 
 cdef struct Group:
     # Resources that come from one flavor together.
-    int32_t first_flavor   # index into Queue.flavors
+    int32_t first_flavor   # index into Queue.choices
     int32_t n_flavors
     int32_t first_account  # index into Queue.grid of a table (n_flavors, n_resources)
     int32_t n_resources
@@ -60,9 +60,10 @@ cdef class Flavor:
 
 cdef class Queue(QuotaNode):
     cdef Policy policy
-    cdef Group* groups
+    cdef Group* groups           # starts one block with the next three, which a flavor search reads together
     cdef Cover* covers
     cdef Account** grid
+    cdef PyObject** choices      # the items of `flavors`
     cdef int32_t n_covers
     cdef list flavors
     cdef list resources          # owns Cover.resource
@@ -70,8 +71,8 @@ cdef class Queue(QuotaNode):
     cdef bint topology_only      # every flavor has a topology, so every pod set is placed
 
     # Waiting workloads; pending.pyx keeps these.
-    cdef dict classes            # class key -> Peers
     cdef Heap contenders         # the classes that have active workloads, by their first
+    cdef int32_t newest_class    # in the ClassTable, or -1
     cdef list parked_classes     # those that a wake-up has work for
     cdef readonly int64_t n_active
     cdef readonly int64_t n_parked

@@ -1,10 +1,9 @@
 """Compiled ClusterQueues and flavors; see queues.pxd."""
 
-from cpython.mem cimport PyMem_Free
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 
 import sys
 
-from shunter._kernels.buffers cimport reserve
 from shunter._kernels.heap cimport heap_free
 
 # Those of Kueue's admission_wait_time_seconds histogram.
@@ -22,34 +21,46 @@ cdef class Flavor:
         self.judge = judge
 
 
+cdef int make_tables(Queue queue, list groups) except -1:
+    cdef Py_ssize_t n_covers = 0, n_cells = 0, n_choices = 0
+    for resources, flavors in groups:
+        n_covers += len(resources)
+        n_cells += len(resources) * len(flavors)
+        n_choices += len(flavors)
+    cdef void* block = PyMem_Realloc(
+        queue.groups, len(groups) * sizeof(Group) + n_covers * sizeof(Cover) + (n_cells + n_choices) * sizeof(void*)
+    )
+    if block == NULL:
+        raise MemoryError()
+    queue.groups = <Group*>block
+    queue.covers = <Cover*>(queue.groups + len(groups))
+    queue.grid = <Account**>(queue.covers + n_covers)
+    queue.choices = <PyObject**>(queue.grid + n_cells)
+    return 0
+
+
 cdef class Queue(QuotaNode):
     def __cinit__(self, *arguments):
         self.node.is_queue = True
         self.flavors = []
-        self.classes = {}
         self.parked_classes = []
-        self.sticky = self.search_epoch = -1
+        self.newest_class = self.sticky = self.search_epoch = -1
         self.evicted_total = {}
         self.preemptions_total = {}
 
     def __dealloc__(self):
         PyMem_Free(self.groups)
-        PyMem_Free(self.covers)
-        PyMem_Free(self.grid)
         heap_free(&self.contenders)
 
     def configure(self, Policy policy, list groups not None, bint admitting, bint draining):
         """`groups` has the (resources, Flavors) of each resource group."""
         cdef int32_t n_accounts = 0, index, column
-        cdef int32_t[3] capacity = [0, 0, 0]
         cdef Flavor flavor
         self.node.admitting = False
         self.n_covers = 0
         self.flavors = []
         self.resources = []
-        reserve(&self.groups, &capacity[0], len(groups), sizeof(Group))
-        reserve(&self.covers, &capacity[1], sum([len(group[0]) for group in groups]), sizeof(Cover))
-        reserve(&self.grid, &capacity[2], sum([len(group[0]) * len(group[1]) for group in groups]), sizeof(Account*))
+        make_tables(self, groups)
         for index, (resources, flavors) in enumerate(groups):
             self.groups[index] = Group(len(self.flavors), len(flavors), n_accounts, len(resources))
             for column, resource in enumerate(resources):
@@ -57,6 +68,7 @@ cdef class Queue(QuotaNode):
                 self.covers[self.n_covers] = Cover(<PyObject*>self.resources[self.n_covers], index, column)
                 self.n_covers += 1
             for flavor in flavors:
+                self.choices[len(self.flavors)] = <PyObject*>flavor
                 self.flavors.append(flavor)
                 for resource in resources:
                     self.grid[n_accounts] = self.account(flavor.name, resource)

@@ -13,7 +13,7 @@ from shunter._kernels.queues cimport Queue
 from shunter._kernels.quota cimport Charge, all_available
 from shunter._kernels.repairs cimport topology_flavor
 from shunter._kernels.shapes cimport Shape
-from shunter._kernels.workloads cimport IN_CLASS, Details, Preemption, Slot, details_of, is_active
+from shunter._kernels.workloads cimport IN_CLASS, Details, Preemption, Route, Slot, details_of, is_active
 
 from shunter.errors import StateError
 
@@ -175,9 +175,10 @@ cdef bint has_room_again(Ledger ledger, Admission old) except -1:
 
 
 cdef int revive(Ledger ledger, Slot slot, Admission admission) except -1:
-    slot.route = ledger.route_for(slot.workload.namespace, slot.workload.queue)
-    cdef Shape shape = ledger.shapes.find(slot.workload.pod_sets, slot.route.limit_ranges, slot.reclaimed)
+    cdef Route route = ledger.route_of(slot.workload)
+    cdef Shape shape = ledger.shape_for(slot.workload, slot.reclaimed)
     ledger.table.add(slot)
+    ledger.table.join(slot, route)
     slot.shape = None
     set_shape(slot, shape)
     ledger.hold(slot, admission, False)
@@ -191,7 +192,7 @@ def resize(Ledger ledger not None, Slot slot not None, workload):
     if slot.admission is None:
         return ledger.update(slot, workload, slot.reclaimed)
     cdef Admission before = slot.admission
-    cdef Shape shape = ledger.shapes.find(workload.pod_sets, slot.route.limit_ranges, slot.reclaimed)
+    cdef Shape shape = ledger.shape_for(workload, slot.reclaimed)
     cdef list counts = shape.counts
     ledger.dequeue(slot)
     slot.resizing = True  # lifts the ban on growth

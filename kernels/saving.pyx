@@ -166,7 +166,7 @@ cdef class Saver:
             saved.SavedClass(
                 self.pod_sets.setdefault(peers.shape.pod_sets, len(self.pod_sets)), peers.shape.counts, peers.priority
             )
-            for peers in queue.classes.values()
+            for peers in self.ledger.pending.classes.of_queue(queue)
             if peers.hopeless
         ]
         return saved.SavedQueue(

@@ -55,12 +55,14 @@ cdef class Shape:
 
 cdef class ShapeTable:
     cdef dict shapes    # key -> Shape
+    cdef list recent    # pairs of a key and its Shape, placed by the key's address
     cdef dict kinds     # likeness -> Shape.kind
     cdef list spare_kinds
     cdef object compile
     cdef Py_ssize_t sweep_at
 
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed)
+    cdef Shape look_up(self, tuple pod_sets, tuple limit_ranges, object reclaimed)
     cdef int sweep(self) except -1
 
 

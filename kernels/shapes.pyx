@@ -2,12 +2,14 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport uintptr_t
 
 import sys
 
 from shunter._kernels.buffers cimport reserve
 
 cdef Py_ssize_t IDLE_SHAPES = 1024  # kept without users, since most shapes come back
+cdef int RECENT_BITS = 6
 
 
 @cython.no_gc
@@ -70,19 +72,28 @@ cdef class Shape:
         return [self.parts[i].count for i in range(self.n_parts)]
 
 
+@cython.final
 cdef class ShapeTable:
     def __cinit__(self, compile):
         self.compile = compile
         self.shapes = {}
+        self.recent = [None] * (2 << RECENT_BITS)
         self.kinds = {}
         self.spare_kinds = []
         self.sweep_at = IDLE_SHAPES
 
-    def __len__(self):
-        return len(self.shapes)
-
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
         """Return the shape, compiling it if it is new. Unless it gains a user, the next call may forget it."""
+        if limit_ranges or reclaimed is not None:
+            return self.look_up(pod_sets, limit_ranges, reclaimed)
+        # Like workloads mostly share one tuple of pod sets, and its address is much cheaper than its hash.
+        cdef Py_ssize_t at = 2 * (<uintptr_t><PyObject*>pod_sets * 0x9E3779B97F4A7C15ULL >> (64 - RECENT_BITS))
+        if self.recent[at] is not pod_sets:
+            shape = self.look_up(pod_sets, limit_ranges, reclaimed)
+            self.recent[at], self.recent[at + 1] = pod_sets, shape
+        return <Shape>self.recent[at + 1]
+
+    cdef Shape look_up(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
         key = (pod_sets, limit_ranges, reclaimed) if limit_ranges or reclaimed is not None else pod_sets
         found = self.shapes.get(key)
         if found is not None:
@@ -101,6 +112,7 @@ cdef class ShapeTable:
     cdef int sweep(self) except -1:
         """Forget the shapes without users. Amortised O(1) for each shape made."""
         cdef Shape shape
+        self.recent = [None] * (2 << RECENT_BITS)
         self.shapes = {key: shape for key, shape in self.shapes.items() if shape.users}
         used = {shape.kind for shape in self.shapes.values()}
         self.spare_kinds += [kind for kind in self.kinds.values() if kind not in used]

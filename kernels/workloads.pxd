@@ -32,7 +32,6 @@ cdef class Route:
     cdef public bint open            # its workloads may wait in `queue`
     cdef public bint barred          # the queue's selector doesn't match the namespace
     cdef public bint draining
-    cdef public tuple limit_ranges
     cdef int32_t first               # list of its slots, through SlotTable.links; -1 if none
 
 
@@ -41,8 +40,7 @@ cdef class Peers:
     # together by swapping the roles of the two heaps.
     cdef Heap heaps[2]
     cdef int active_side
-    cdef int32_t index    # in Pending.classes
-    cdef object key       # in Queue.classes
+    cdef int32_t index    # in the ClassTable; -1 once it is gone
     cdef Shape shape
     cdef int32_t priority
     cdef bint barred      # by namespace, so wake-ups pass it by
@@ -120,7 +118,7 @@ cdef struct Link:
 
 
 cdef class SlotTable:
-    cdef KeyTable keys         # lacks those of Departures
+    cdef KeyTable keys         # lacks those that the Intake is about to remove
     cdef list slots            # by index; None where free
     cdef Link* links           # (n_slots,), the route's list, or the free list
     cdef HeapIndex index       # positions in a class's heap or among the timers

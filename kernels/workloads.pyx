@@ -17,7 +17,6 @@ cdef class Route:
     def __cinit__(self, namespace, str name not None):
         self.namespace = namespace
         self.name = name
-        self.limit_ranges = ()
         self.first = -1
 
     @property
@@ -132,7 +131,7 @@ cdef class SlotTable:
         return [slot for slot in self.slots if slot is not None]
 
     cdef int add(self, Slot slot) except -1:
-        """Give a slot a number, reusing a free one. O(1)."""
+        """Give a slot a number, reusing a free one. It has yet to join a route. O(1)."""
         if self.first_free < 0:
             reserve(&self.links, &self.links_capacity, len(self.slots) + 1, sizeof(Link))
             reserve(&self.index.position, &self.positions_capacity, len(self.slots) + 1, sizeof(int32_t))
@@ -143,7 +142,6 @@ cdef class SlotTable:
         slot.index = self.first_free
         self.first_free = self.links[slot.index].next
         self.slots[slot.index] = slot
-        self.join(slot, slot.route)
         return 0
 
     cdef int remove(self, Slot slot) except -1:

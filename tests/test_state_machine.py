@@ -22,6 +22,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from msgspec.structs import replace
 
 from shunter import (
+    Limit,
+    LimitRange,
     LocalQueue,
     Namespace,
     ResourceFlavor,
@@ -41,6 +43,13 @@ def summary(decisions):
         decisions.replaced,
         decisions.changed,
     )
+
+
+def refusal(scheduler, method, argument):
+    try:
+        return getattr(scheduler, method)(argument)
+    except ShunterError as error:
+        return repr(error)
 
 
 class Host:
@@ -69,13 +78,32 @@ class Host:
         keys = [key for state in states or [None] for key in self.scheduler.keys(state)]
         return self.rng.choice(keys or ["w0"])
 
-    def submit(self):
+    def new_workload(self):
         rng, self.count = self.rng, self.count + 1
         fields = rng.choice(
             [{}, {}, {"namespace": "ml"}, {"created": rng.randrange(5)}, {"queue": "missing"}, {"active": False}]
         )
         workload = random_workload(rng, f"w{self.count}", self.topology, **fields)
-        self.call("submit", replace(workload, priority=None, priority_class="p") if rng.random() < 0.1 else workload)
+        return replace(workload, priority=None, priority_class="p") if rng.random() < 0.1 else workload
+
+    def submit(self):
+        self.call("submit", self.new_workload())
+
+    def burst(self):
+        """One scheduler may carry these out as a batch. The twin is looked at after each, so it can't."""
+        rng, keys = self.rng, [*self.scheduler.keys(), "w0"]
+        for _ in range(rng.choice([3, 6, 50])):
+            workload = self.new_workload()
+            method, argument = rng.choice(
+                [
+                    *[("submit", workload)] * 2,
+                    ("submit", replace(workload, key=rng.choice(keys))),
+                    *[(rng.choice(["finish", "delete"]), rng.choice(keys))] * 4,
+                ]
+            )
+            keys += [workload.key] * (argument is workload)
+            assert refusal(self.scheduler, method, argument) == refusal(self.twin, method, argument)
+            assert len(self.scheduler) == len(self.twin.keys())
 
     def submit_slice(self):
         with suppress(ShunterError):
@@ -137,13 +165,15 @@ class Host:
             LocalQueue(queue, rng.choice(QUEUES), "ml", stop_policy),
             Namespace("ml", rng.choice([{}, {"tier": "gold"}])),
             ResourceFlavor(flavor, {"pool": flavor}, topology="fabric" if self.topology else None),
+            LimitRange("r", "ml", [Limit(default_request={"cpu": rng.randint(1, 2)})]),
             WorkloadPriorityClass("p", rng.randrange(3)),
             random_node(rng, rng.randrange(8)),
         ]
         self.call("apply", rng.choice(choices))
 
     def remove(self):
-        kinds = {"ClusterQueue": QUEUES, "Cohort": COHORTS, "ResourceFlavor": FLAVORS, "LocalQueue": ["ml/q0"]}
+        kinds = {"ClusterQueue": QUEUES, "Cohort": COHORTS, "ResourceFlavor": FLAVORS}
+        kinds |= {"LocalQueue": ["ml/q0"], "LimitRange": ["ml/r"]}
         kind = self.rng.choice(list(kinds))
         self.call("remove", kind, self.rng.choice(kinds[kind]))
 
@@ -164,7 +194,7 @@ CALLS = [
     *[Host.submit, Host.cycle] * 8,
     *[Host.release, Host.restart, Host.configure] * 3,
     *[Host.end, Host.change_pods, Host.update, Host.fail_admission] * 2,
-    *[Host.submit_slice, Host.resubmit, Host.evict, Host.explain, Host.remove, Host.fail_node],
+    *[Host.submit_slice, Host.resubmit, Host.evict, Host.explain, Host.remove, Host.fail_node, Host.burst],
 ]
 
 

@@ -57,16 +57,31 @@ def test_calls_from_the_garbage_collector_leave_it_whole():
 
 
 @pytest.mark.parametrize("method", ["finish", "delete", "evict", "admission_failed", "state"])
-def test_a_key_that_calls_back_is_refused(method):
+def test_a_key_is_found_by_its_text_without_running_its_code(method):
     scheduler = start(scheduler_with(ClusterQueue("q", {"gpu": 1})), job("w", "q", 1))
 
     class Key(str):
         def __hash__(self):
+            raise NotImplementedError
+
+        __eq__ = __hash__
+
+    assert Key("w") in scheduler
+    getattr(scheduler, method)(Key("w"))
+    assert ("w" in scheduler) == (method not in ("finish", "delete"))
+
+
+@pytest.mark.parametrize("method", ["finish", "delete", "evict", "admission_failed", "state"])
+def test_a_key_that_calls_back_is_refused(method):
+    scheduler = start(scheduler_with(ClusterQueue("q", {"gpu": 1})), job("w", "q", 1))
+
+    class Key(str):
+        def __repr__(self):
             scheduler.delete("w")
-            return hash(str(self))
+            return "unknown"
 
     with pytest.raises(StateError, match="middle of another call"):
-        getattr(scheduler, method)(Key("w"))
+        getattr(scheduler, method)(Key("unknown"))
     assert scheduler.state("w") == "running"
 
 

@@ -237,7 +237,8 @@ class Catalog:
         assert limit_range is not None
         index = self._limit_ranges_of_namespace
         (index.add if new else index.discard)(limit_range.namespace, key)
-        self._namespace_changed(limit_range.namespace, None, None)
+        limit_ranges = tuple(self.objects[LimitRange][each] for each in index[limit_range.namespace])
+        self.ledger.set_limit_ranges(limit_range.namespace, limit_ranges)
 
     def _priority_class_changed(self, name: str, old: object, new: WorkloadPriorityClass | None) -> None:
         if new:
@@ -259,7 +260,7 @@ class Catalog:
         """Point a route at its queue. A workload without a namespace names a ClusterQueue, whatever its selector."""
         if route.namespace is None:
             queue = self.queues.get(route.name)
-            self.ledger.reroute(route, queue, queue is not None, False, False, ())
+            self.ledger.reroute(route, queue, queue is not None, False, False)
             return
         local = self.local_queue_of(route)
         spec = self.objects[ClusterQueue].get(local.cluster_queue) if local else None
@@ -273,7 +274,6 @@ class Catalog:
             bool(local and spec and local.stop_policy == "None"),
             not matches,
             bool(local and local.stop_policy == "HoldAndDrain"),
-            tuple(self.objects[LimitRange][key] for key in self._limit_ranges_of_namespace[route.namespace]),
         )
 
 

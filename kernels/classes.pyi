@@ -1,0 +1,1 @@
+# Used by other kernels only; see classes.pxd.

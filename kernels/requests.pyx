@@ -163,8 +163,19 @@ def undo_admission(Ledger ledger not None, Slot slot not None):
     if waits_in(slot, queue):
         if slot.was_sticky and queue.sticky < 0:
             queue.sticky = slot.index
-        if details.had_claim and failed.shape is slot.shape:
+        if details.had_claim and would_serve(failed, slot.shape):
             stake_claim(ledger, slot, failed)
+
+
+cdef bint would_serve(Admission admission, Shape shape) except -1:
+    """Whether a workload of that shape could start on these terms. Equal shapes need not be one object."""
+    cdef int32_t i
+    if admission.shape.pod_sets != shape.pod_sets:
+        return False
+    for i in range(shape.n_parts):
+        if not min(shape.parts[i].min_count, shape.parts[i].count) <= admission.counts[i] <= shape.parts[i].count:
+            return False
+    return True
 
 
 cdef bint has_room_again(Ledger ledger, Admission old) except -1:

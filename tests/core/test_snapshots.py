@@ -12,7 +12,7 @@ import pytest
 from clusters import job, keys_of, scheduler_with, start, usage_of, victims_of
 from snapshot_samples import busy_scheduler
 
-from shunter import ClusterQueue, InvalidInputError, Scheduler
+from shunter import ClusterQueue, InvalidInputError, LimitRange, LocalQueue, PodSet, Preemption, Scheduler, Workload
 
 VERSION_1 = Path(__file__).parent / "data" / "snapshot-v1.bin"
 HEADER = struct.Struct(">8sIQ32s")
@@ -188,3 +188,32 @@ def test_a_time_that_has_passed_stays_passed_when_the_clock_goes_back():
     scheduler.cycle(10)
     scheduler.apply(ClusterQueue("q", {"gpu": 1}))
     assert keys_of(scheduler.fork().cycle(11).admitted) == keys_of(scheduler.cycle(11).admitted) == ["w"]
+
+
+def preemptor_that_has_started(reclaimed=0, limit_ranges=()):
+    queue = ClusterQueue("q", {"gpu": 4}, preemption=Preemption(within_queue="LowerPriority"))
+    scheduler = scheduler_with(queue, LocalQueue("q", "q", "ml"), *limit_ranges, config={"improvements": "all"})
+    start(scheduler, job("low", "q", 4)).submit(Workload("high", "q", PodSet({"gpu": 1}, 4), 1, namespace="ml"))
+    if reclaimed:
+        scheduler.reclaim("high", reclaimed)
+    assert keys_of(scheduler.settle(1).preempted) == ["low"]
+    scheduler.release("low")
+    assert keys_of(scheduler.settle(2).admitted) == ["high"]
+    return scheduler
+
+
+@pytest.mark.parametrize("terms", [{}, {"reclaimed": 1}, {"limit_ranges": [LimitRange("r", "ml")]}])
+def test_a_preemptor_that_fails_to_start_gets_its_claim_back_after_a_restore(terms):
+    scheduler = preemptor_that_has_started(**terms)
+    restored = Scheduler.restore(scheduler.snapshot())
+    for each in (scheduler, restored):
+        each.admission_failed("high")
+    assert restored.snapshot() == scheduler.snapshot()
+
+
+def test_a_preemptor_that_shrank_and_grew_again_claims_no_fewer_pods_than_it_needs():
+    scheduler = preemptor_that_has_started()
+    scheduler.resize("high", 2)
+    scheduler.resize("high", 4)
+    scheduler.admission_failed("high")
+    assert [admission.pod_sets[0].count for admission in scheduler.settle(3).admitted] == [4]

@@ -115,6 +115,7 @@ cdef class Cycle:
             self.claims.drop_stale()
         if ledger.pending.queues_with_heads() or ledger.repairs:
             ledger.cycles += 1
+            ledger.heads_epoch = ledger.epoch
             try:
                 self.nominate_heads()
                 self.decide_heads()

@@ -35,6 +35,7 @@ cdef class Ledger:
     cdef int64_t next_order
     cdef int64_t cycles               # that had a head
     cdef int64_t epoch                # grows with every change that could alter a decision
+    cdef int64_t heads_epoch          # the epoch in which the latest cycle took its heads
     cdef int64_t calm                 # grows with every such change that comes from outside
     cdef dict placed                  # as keys, the queues that may have workloads on nodes
     # Slots by key, each in the order that they came.

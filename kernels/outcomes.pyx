@@ -56,8 +56,8 @@ cdef bint record_progress(Ledger ledger, Attempt attempt) except -1:
 
 cdef bint search_goes_on(Ledger ledger, Queue queue, bint resumed, bint flavors_left) noexcept:
     """Whether the head has flavors to try that it has not tried since anything last changed."""
-    if queue.search_epoch != ledger.epoch:
-        queue.search_epoch, queue.search_steps, queue.search_starts = ledger.epoch, 0, not resumed
+    if queue.search_epoch != ledger.heads_epoch:
+        queue.search_epoch, queue.search_steps, queue.search_starts = ledger.heads_epoch, 0, not resumed
     queue.search_steps = min(queue.search_steps + 1, MAX_SEARCH_STEPS)
     queue.search_starts = min(queue.search_starts + (not flavors_left), 2)
     return queue.search_starts < 2 and queue.search_steps < MAX_SEARCH_STEPS

@@ -3,9 +3,9 @@
 import random
 
 import pytest
-from clusters import crowded_cluster, run_until_calm, scheduler_with
+from clusters import crowded_cluster, job, run_until_calm, scheduler_with
 
-from shunter import ClusterQueue, PodSet, Preemption, Workload
+from shunter import ClusterQueue, PodSet, Preemption, ResourceFlavor, Scheduler, Workload
 
 FAIR_SHARING = [
     {},
@@ -85,3 +85,20 @@ def test_at_rest_a_queue_has_its_nominal_quota_back_and_higher_priority_has_won(
             if fits_beside(waiting, peers, quota):
                 assert scheduler.config.fair_sharing, f"{where} outranks what is in its way"
                 assert not fits_beside(waiting, peers + others, total), f"{where} outranks what is in its way"
+
+
+@pytest.mark.parametrize("rounds_before", range(3))
+def test_whether_a_cycle_changed_anything_does_not_depend_on_the_order_of_queues(rounds_before):
+    def changes(order):
+        quota = {"a": {"gpu": 2}, "b": {"gpu": 2}}
+        queues = [ClusterQueue("searching", quota, strategy="StrictFIFO"), ClusterQueue("full", quota)]
+        scheduler = scheduler_with(ResourceFlavor("a"), ResourceFlavor("b"), *queues[::order])
+        scheduler.submit(Workload("w", "searching", [PodSet({"gpu": 1}, name="fits"), PodSet({"gpu": 3})]))
+        for _ in range(rounds_before):
+            scheduler.cycle(0)
+        scheduler.submit(job("parks", "full", 3))
+        restored = Scheduler.restore(scheduler.snapshot())
+        return [[each.cycle(0).changed for _ in range(6)] for each in (scheduler, restored)]
+
+    (first, *others) = changes(1) + changes(-1)
+    assert others == [first] * 3 and first[0] and not first[-1]

@@ -6,7 +6,7 @@ from libc.math cimport isfinite
 
 from shunter._kernels.admissions cimport Decisions
 from shunter._kernels.cycle cimport Cycle
-from shunter._kernels.intake cimport DELETED, FINISHED, Intake
+from shunter._kernels.intake cimport Intake
 from shunter._kernels.ledger cimport Ledger
 
 from shunter._arguments import checked
@@ -51,13 +51,11 @@ cdef class Core:
 
     cdef inline int enter(self) except -1:
         self.lock()
-        if self.intake.end:
-            try:
-                self.intake.flush()
-            except BaseException:
-                self.busy = False
-                raise
-        return 0
+        try:
+            return self.intake.flush()
+        except BaseException:
+            self.busy = False
+            raise
 
     def _exclusively(self, function, tuple arguments, dict keywords):
         self.enter()
@@ -81,7 +79,7 @@ cdef class Core:
         """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
         self.lock()
         try:
-            self.intake.depart(key, FINISHED)
+            self.intake.depart(key, True)
         finally:
             self.busy = False
 
@@ -89,7 +87,7 @@ cdef class Core:
         """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""
         self.lock()
         try:
-            self.intake.depart(key, DELETED)
+            self.intake.depart(key, False)
         finally:
             self.busy = False
 

@@ -12,7 +12,7 @@ from shunter._kernels.attempts cimport (
     ADMITTED, BLOCKED, DEFERRED, FIT, IN_QUEUE, INVALID, NO_FIT, POSTPONED, PREEMPT, SKIPPED, UNDECIDED, WAITING,
     Victim, add_victim, is_blocked, lift, lower,
 )
-from shunter._kernels.lookahead cimport BATCH, fetch_for_commit, fetch_for_nomination
+from shunter._kernels.lookahead cimport fetch_for_commits, fetch_for_heads
 from shunter._kernels.ordering cimport Tournament
 from shunter._kernels.outcomes cimport commit, recall_progress
 from shunter._kernels.pending cimport ACTIVE
@@ -137,17 +137,15 @@ cdef class Cycle:
 
     cdef int nominate_heads(self) except -1:
         cdef Ledger ledger = self.ledger
-        cdef list queues = ledger.pending.listed
         cdef Slot slot
         cdef int32_t i
         if ledger.claimants:
             self.claims.post()
         for slot in sorted(ledger.repairs.values(), key=by_rank) if ledger.repairs else ():
             nominate_repair(self.begin(slot, slot.admission.home))
-        for i in range(len(queues)):
-            if len(queues) > BATCH and i % BATCH == 0:
-                fetch_for_nomination(ledger.pending, i)
-            self.nominate(self.begin(ledger.pending.head(<Queue>queues[i]), <Queue>queues[i]))
+        for i, queue in enumerate(ledger.pending.listed):
+            fetch_for_heads(ledger.pending, i)
+            self.nominate(self.begin(ledger.pending.head(<Queue>queue), <Queue>queue))
         return 0
 
     cdef int nominate(self, Attempt attempt) except -1:
@@ -305,10 +303,8 @@ cdef class Cycle:
         cdef Attempt attempt
         cdef list blocked = None
         cdef Py_ssize_t i
-        for i in range(len(self.decided)):
-            if len(self.decided) > BATCH and i % BATCH == 0:
-                fetch_for_commit(self.ledger.pending, self.decided, i)
-            attempt = <Attempt>self.decided[i]
+        for i, attempt in enumerate(self.decided):
+            fetch_for_commits(self.decided, i)
             if attempt.repairing:
                 commit_repair(self.ledger, attempt, decisions)
                 continue

@@ -4,7 +4,7 @@ from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from libc.string cimport memcpy
 
-from shunter._kernels.prefetch cimport prefetch_all
+from shunter._kernels.prefetch cimport CACHE_LINE, prefetch_lines
 
 
 cdef struct Entry:
@@ -87,7 +87,7 @@ cdef inline int64_t heap_first_child(Heap* heap, HeapIndex* index, int64_t at) n
                 left = child
         return left
     if 4 * left + 16 < heap.size:  # The grandchildren come next, and in a large heap they are not in the cache.
-        prefetch_all(&entries[4 * left + 1], 16 * sizeof(Entry))
+        prefetch_lines(&entries[4 * left + 1], 16 * <int>sizeof(Entry) // CACHE_LINE + 1)
     left += entry_precedes(index, &entries[left + 1], &entries[left])
     right += entry_precedes(index, &entries[right + 1], &entries[right])
     return left + (right - left) * entry_precedes(index, &entries[right], &entries[left])

@@ -1,33 +1,33 @@
-# The submits, finishes and deletes that have been accepted, and are still to be carried out.
+# The last submit, or the last few finishes and deletes, which have been accepted and are still to be carried out.
 #
-# Each follows a chain of pointers, and in a large scheduler every link is a cache miss. A batch follows its chains
-# side by side. Whatever can be refused is done at once, and so is the change to the set of keys. Every other call
-# flushes the batch first, so the delay can't be seen.
+# In a large scheduler these calls mostly wait for memory. So each asks for what it will need, and meanwhile does the
+# work of an earlier one. Whatever can be refused is done at once, and so is the change to the set of keys. Every other
+# call flushes first, so the delay can't be seen.
 
 from libc.stdint cimport int32_t
 
 from shunter._kernels.ledger cimport Ledger
-from shunter._kernels.lookahead cimport BATCH
+from shunter._kernels.workloads cimport Slot
 
 
-cdef enum Event:
-    SUBMITTED  # its slot has no route yet
-    FINISHED
-    DELETED
+cdef enum:
+    DEPTH = 5  # calls that a departure waits: one for each pointer on the way from its key to its accounts
 
 
-cdef struct Notice:
+cdef struct Departure:
     int32_t slot
-    Event event
+    bint finished  # rather than deleted
 
 
 cdef class Intake:
+    # Invariant: there is a newcomer, or there are departures, but not both.
     cdef Ledger ledger
-    cdef Notice notices[BATCH]  # those from `first` to `end` are waiting
-    cdef int32_t first
-    cdef int32_t end
+    cdef Slot newcomer                # in the table but in no queue, or None
+    cdef Departure departures[DEPTH]  # the latest first
+    cdef int32_t n_departures
 
     cdef bint submit(self, object workload) except -1
-    cdef int depart(self, object key, Event event) except -1
+    cdef int depart(self, object key, bint finished) except -1
     cdef int flush(self) except -1
-    cdef int prepare(self) except -1
+    cdef int route_newcomer(self) except -1
+    cdef int remove_oldest(self) except -1

@@ -13,6 +13,7 @@ cdef class KeyTable:
     cdef int32_t size
     cdef list keys        # (n_slots,), None where the slot is vacant
 
+    cdef void fetch_ahead(self, key) noexcept
     cdef int32_t find(self, key) except -2
     cdef int insert(self, key, int32_t slot) except -1
     cdef object remove(self, int32_t slot)

@@ -1,7 +1,7 @@
-# Loading what a batch of steps is about to touch. Nothing here changes any state, so none of it affects a decision.
+# Asking for what a later step will touch, while earlier steps run. Nothing here changes any state.
 #
-# Each function makes several passes over its batch. A pass asks for what the one before has brought within reach, so
-# the batch waits for memory once a pass, rather than once a pass for every item.
+# Following a pointer takes one stage: each reads only what the stage before has asked for. Objects are held as
+# addresses and cast where they are read, since counting a reference would wait for a line that may not be there.
 
 from libc.stdint cimport int32_t
 
@@ -9,11 +9,6 @@ from shunter._kernels.pending cimport Pending
 from shunter._kernels.workloads cimport SlotTable
 
 
-cdef enum:
-    BATCH = 32  # enough misses to keep the memory busy, and few enough lines to stay in the nearest cache
-
-
-cdef void fetch_for_entering(Pending pending, const int32_t* slots, int32_t size) noexcept
-cdef void fetch_for_removal(SlotTable table, const int32_t* slots, int32_t size) noexcept
-cdef void fetch_for_nomination(Pending pending, Py_ssize_t start) noexcept
-cdef void fetch_for_commit(Pending pending, list attempts, Py_ssize_t start) noexcept
+cdef void fetch_for_removal(SlotTable table, int32_t index, int stage) noexcept
+cdef void fetch_for_heads(Pending pending, Py_ssize_t position) noexcept
+cdef void fetch_for_commits(list attempts, Py_ssize_t position) noexcept

@@ -27,7 +27,6 @@ cdef class Pending:
     cdef Heap timers       # slots by their not-before time
 
     cdef bint is_alone(self, Slot slot) noexcept
-    cdef int64_t class_key(self, Slot slot, bint barred) noexcept
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create)
     cdef int update_class(self, Queue queue, Peers peers, bint contended) except -1
     cdef int put_to_sleep(self, Queue queue, Peers peers) except -1

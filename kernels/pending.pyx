@@ -55,13 +55,11 @@ cdef class Pending:
         """A workload that grows or replaces another needs less than others of its shape, so it has its own class."""
         return slot.resizing or (slot.is_slice and self.slices_alone)
 
-    cdef int64_t class_key(self, Slot slot, bint barred) noexcept:
-        if self.is_alone(slot):
-            return -1 - <int64_t>slot.index
-        return (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
-
     cdef Peers find_class(self, Queue queue, Slot slot, bint barred, bint create):
-        cdef int64_t key = self.class_key(slot, barred)
+        cdef int64_t key = (
+            -1 - <int64_t>slot.index if self.is_alone(slot)
+            else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
+        )
         cdef int32_t number = self.classes.find(queue, key)
         if number >= 0 or not create:
             return <Peers>self.classes.peers[number] if number >= 0 else None

@@ -1,4 +1,7 @@
-# Asking for memory before it is needed, so that cache misses overlap. Any address will do: a prefetch never faults.
+# Asking for memory before it is needed, so that cache misses overlap with work. Any address will do.
+
+from libc.stdint cimport uintptr_t
+
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void* address) noexcept
@@ -8,9 +11,7 @@ cdef enum:
     CACHE_LINE = 64  # bytes
 
 
-cdef inline void prefetch_all(const void* start, size_t size) noexcept:
-    cdef size_t offset = 0
-    while offset < size:
-        prefetch(<const char*>start + offset)
-        offset += CACHE_LINE
-    prefetch(<const char*>start + size - 1)
+cdef inline void prefetch_lines(const void* start, int n_lines) noexcept:
+    cdef int line
+    for line in range(n_lines):
+        prefetch(<void*>(<uintptr_t>start + line * CACHE_LINE))

@@ -27,12 +27,12 @@ bench: tools
 	$(BIN)/pytest -qs bench --benchmark-columns=min,median,rounds $(BENCH)
 
 # A second copy of the package, with bounds checks, ASan and UBSan. Needs GCC. Python's own allocator would hide
-# overruns, Python never frees all that it has, and the tests of memory use assume the usual allocator.
+# overruns, and Python never frees all that it has.
 sanitize: tools
 	SHUNTER_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
 	PYTHONPATH="$(abspath build/sanitize/lib)" PYTHONMALLOC=malloc NUMBA_BOUNDSCHECK=1 ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest -q --capture=sys --ignore tests/core/test_footprint.py \
+	$(BIN)/pytest -q --capture=sys \
 	tests/core tests/topology tests/scheduling_queue tests/test_state_machine.py tests/test_conformance.py
 
 build: $(VENV)/.built

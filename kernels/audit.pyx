@@ -24,7 +24,8 @@ def check(Ledger ledger not None, list queues not None, list cohorts not None):
         node.check_invariants()
     slots = ledger.table.all_slots()
     admissions = [slot.admission for slot in slots if slot.admission is not None]
-    assert sum([check_usage(ledger, queue) for queue in queues]) == len(admissions), "a running workload is in no roster"
+    n_listed = sum([check_usage(ledger, queue) for queue in queues])
+    assert n_listed == len(admissions), "a running workload is in no roster"
 
     users = Counter([peers.shape for peers in ledger.pending.classes.peers if peers is not None])
     for slot in slots:

@@ -14,7 +14,7 @@ from shunter._kernels.heap cimport Entry, heap_free, heap_push, heap_remove
 from shunter._kernels.placer cimport Layout
 from shunter._kernels.quota cimport QuotaNode, add_charge, all_available, charge_all
 from shunter._kernels.running cimport roster_first
-from shunter._kernels.workloads cimport is_active, slot_precedes
+from shunter._kernels.workloads cimport is_active, slot_precedes, active_heap
 
 from shunter._kernels.ordering import by_rank
 
@@ -24,7 +24,7 @@ cdef int compare_endings(const void* a, const void* b) noexcept nogil:
 
 
 cdef inline Slot first_of(Ledger ledger, Peers peers):
-    return <Slot>ledger.table.slots[peers.heaps[peers.active_side].entries[0].item]
+    return <Slot>ledger.table.slots[active_heap(peers).entries[0].item]
 
 
 @cython.final
@@ -78,7 +78,7 @@ cdef class Backfill:
             queue = slot.route.queue
             classes = [
                 peers for peers in self.ledger.pending.classes.of_queue(queue)
-                if peers.heaps[peers.active_side].size and not peers.barred
+                if active_heap(peers).size and not peers.barred
                 and self.fits(first_of(self.ledger, peers), queue, AS_IT_IS)
             ]
             if not classes:
@@ -150,7 +150,7 @@ cdef class Backfill:
         return deadline
 
     cdef int line_up(self, Peers peers, double deadline) except -1:
-        cdef Heap* active = &peers.heaps[peers.active_side]
+        cdef Heap* active = active_heap(peers)
         cdef Slot slot
         cdef int32_t i
         for i in range(active.size):

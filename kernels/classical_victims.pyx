@@ -34,6 +34,12 @@ cdef inline bint gives_before(Source* a, Source* b) noexcept:
     return evicts_before(a.next, b.next)
 
 
+cdef inline void swap(Source* a, Source* b) noexcept:
+    cdef Source held = a[0]
+    a[0] = b[0]
+    b[0] = held
+
+
 @cython.final
 cdef class ClassicalSearch(VictimSearch):
     cdef Source* sources  # a binary heap during a run, by gives_before
@@ -137,7 +143,7 @@ cdef class ClassicalSearch(VictimSearch):
                 child += 1
             if not gives_before(&sources[child], &sources[at]):
                 break
-            sources[at], sources[child] = sources[child], sources[at]
+            swap(&sources[at], &sources[child])
             at, child = child, 2 * child + 1
 
     cdef bint run(self, bint borrowing) except -1:
@@ -147,7 +153,7 @@ cdef class ClassicalSearch(VictimSearch):
             if not borrowing or sources[i].tier != RIVAL or self.policy.may_borrow:
                 sources[i].next = next_candidate(self, sources[i].first, self.allowed_in(&sources[i], borrowing))
                 if sources[i].next != NULL:
-                    sources[i], sources[n_live] = sources[n_live], sources[i]
+                    swap(&sources[i], &sources[n_live])
                     n_live += 1
         for i in range(n_live // 2 - 1, -1, -1):
             self.sink(i, n_live)
@@ -161,7 +167,7 @@ cdef class ClassicalSearch(VictimSearch):
                 sources.next = next_candidate(self, sources.next.next, self.allowed_in(sources, borrowing))
             if sources.next == NULL:
                 n_live -= 1
-                sources[0], sources[n_live] = sources[n_live], sources[0]
+                swap(&sources[0], &sources[n_live])
             self.sink(0, n_live)
         self.put_all_back()
         return False

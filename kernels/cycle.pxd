@@ -8,7 +8,6 @@ from shunter._kernels.flavors cimport Nominator
 from shunter._kernels.ledger cimport Ledger
 from shunter._kernels.ordering cimport HeadOrder
 from shunter._kernels.queues cimport Queue
-from shunter._kernels.rules cimport Rules
 from shunter._kernels.workloads cimport Slot
 
 
@@ -20,7 +19,6 @@ cdef enum Room:
 
 cdef class Cycle:
     cdef Ledger ledger
-    cdef Rules rules
     cdef Nominator nominator
     cdef HeadOrder order
     cdef Claims claims

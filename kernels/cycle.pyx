@@ -20,6 +20,7 @@ from shunter._kernels.placer cimport Placer
 from shunter._kernels.queues cimport ANYBODY, BACKFILL
 from shunter._kernels.quota cimport Account, Charge, add_charge, all_available, least, positive
 from shunter._kernels.repairs cimport commit_repair, decide_repair, nominate_repair, undo_repair
+from shunter._kernels.rules cimport Rules
 from shunter._kernels.shapes cimport total_of
 from shunter._kernels.workloads cimport NOWHERE, rounds_of
 
@@ -40,10 +41,10 @@ cdef bint overlaps(Attempt attempt) noexcept:
 cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
     cdef Slot slot = attempt.slot
     cdef Slot old
-    attempt.keeps_nodes = slot.resizing or (cycle.rules.slices_keep_nodes and slot.workload.elastic)
+    attempt.keeps_nodes = slot.resizing or (cycle.ledger.rules.slices_keep_nodes and slot.workload.elastic)
     if slot.resizing:
         attempt.old = slot.admission
-    elif cycle.rules.slices and slot.workload.replaces is not None:
+    elif cycle.ledger.rules.slices and slot.workload.replaces is not None:
         old = cycle.ledger.table.find(slot.workload.replaces)
         if old is not None and old.admission is not None and old.admission.home is attempt.queue:
             if old.route.namespace == slot.route.namespace:
@@ -94,7 +95,6 @@ cdef class Cycle:
     def __cinit__(self, Ledger ledger not None):
         cdef Rules rules = ledger.rules
         self.ledger = ledger
-        self.rules = rules
         self.attempts = []
         self.decided = []
         self.nominator = Nominator(rules, (FairSearch if rules.fair_sharing else ClassicalSearch)(rules))
@@ -162,7 +162,7 @@ cdef class Cycle:
         else:
             self.nominator.nominate(attempt)
         if attempt.old is not None:
-            settle_slice_usage(attempt, self.rules.no_overcommit)
+            settle_slice_usage(attempt, self.ledger.rules.no_overcommit)
         return 0
 
     cdef int decide_heads(self) except -1:
@@ -182,7 +182,7 @@ cdef class Cycle:
             self.take_turn(attempt)
         for i in range(n_repairs, n_heads):
             attempt = <Attempt>self.attempts[i]
-            if attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.rules.fair_sharing:
+            if attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.ledger.rules.fair_sharing:
                 self.take_turn(attempt)  # It reserves nothing, so when doesn't matter.
             elif attempt.outcome == UNDECIDED:
                 self.order.add(i)
@@ -196,7 +196,7 @@ cdef class Cycle:
         self.decide(attempt)
         self.decided.append(attempt)
         self.disturbed |= attempt.reserved
-        if attempt.outcome == ADMITTED and self.rules.fair_refill and self.rules.fair_sharing:
+        if attempt.outcome == ADMITTED and self.ledger.rules.fair_refill and self.ledger.rules.fair_sharing:
             self.refill(attempt)
         return 0
 
@@ -217,7 +217,7 @@ cdef class Cycle:
             if attempt.mode != DEFERRED and not is_blocked(attempt):
                 room = self.room_for(attempt)
 
-        if is_blocked(attempt) and fitted and self.rules.wake_on_free_nodes:
+        if is_blocked(attempt) and fitted and self.ledger.rules.wake_on_free_nodes:
             attempt.outcome = SKIPPED  # Its nodes may only be reserved for this cycle, and their return wakes nobody.
         elif is_blocked(attempt):
             attempt.outcome = BLOCKED
@@ -256,7 +256,7 @@ cdef class Cycle:
             if attempt.mode == FIT:
                 attempt.mode = DEFERRED
         if attempt.old is not None:
-            settle_slice_usage(attempt, self.rules.no_overcommit)
+            settle_slice_usage(attempt, self.ledger.rules.no_overcommit)
         return 0
 
     cdef Room room_for(self, Attempt attempt) except? NO_NODES:
@@ -274,7 +274,7 @@ cdef class Cycle:
 
     cdef int lift_leaving(self, Attempt attempt, bint lifting) except -1:
         # Kueue admits a head into what earlier heads' victims will leave over, before they have stopped.
-        if not (self.rules.no_overcommit and attempt.mode == FIT):
+        if not (self.ledger.rules.no_overcommit and attempt.mode == FIT):
             lift_all(&self.taken, attempt, lifting)
         lift_all(&attempt.victims, attempt, lifting)
         if attempt.old is not None and not is_blocked(attempt):

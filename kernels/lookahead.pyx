@@ -10,7 +10,7 @@ from shunter._kernels.heap cimport Heap
 from shunter._kernels.prefetch cimport prefetch, prefetch_lines
 from shunter._kernels.queues cimport Queue
 from shunter._kernels.running cimport Holding
-from shunter._kernels.workloads cimport Peers, Slot
+from shunter._kernels.workloads cimport Peers, Slot, active_heap
 
 cdef WorkloadFields at = workload_fields()
 
@@ -48,8 +48,8 @@ cdef inline PyObject* first_class(Pending pending, PyObject* queue) noexcept:
     return PyList_GET_ITEM(pending.classes.peers, (<Queue>queue).contenders.entries.item)
 
 
-cdef inline Heap* active_heap(PyObject* peers) noexcept:
-    return &(<Peers>peers).heaps[(<Peers>peers).active_side]
+cdef inline bint has_accounts(PyObject* queue) noexcept:
+    return <void*>(<Queue>queue).grid != <void*>(<Queue>queue).choices  # which follow the grid
 
 
 cdef void fetch_for_heads(Pending pending, Py_ssize_t position) noexcept:
@@ -65,10 +65,11 @@ cdef void fetch_for_heads(Pending pending, Py_ssize_t position) noexcept:
     prefetch_lines((<Queue>queues[4]).groups, 2)
     prefetch(&(<Peers>first_class(pending, queues[3])).heaps)
     prefetch(&(<Peers>first_class(pending, queues[3])).active_side)
-    if <void*>(<Queue>queues[3]).grid != <void*>(<Queue>queues[3]).choices:
+    if has_accounts(queues[3]):
         prefetch_lines((<Queue>queues[3]).grid[0], 3)
-    prefetch(active_heap(first_class(pending, queues[2])).entries)
-    prefetch_lines(PyList_GET_ITEM(pending.table.slots, active_heap(first_class(pending, queues[1])).entries.item), 3)
+    prefetch(active_heap(<Peers>first_class(pending, queues[2])).entries)
+    cdef int32_t head = active_heap(<Peers>first_class(pending, queues[1])).entries.item
+    prefetch_lines(PyList_GET_ITEM(pending.table.slots, head), 3)
 
 
 cdef void fetch_for_commits(list attempts, Py_ssize_t position) noexcept:

@@ -8,11 +8,7 @@ from shunter._kernels.heap cimport (
 )
 from shunter._kernels.queues cimport STRICT
 from shunter._kernels.running cimport Arrival
-from shunter._kernels.workloads cimport IN_CLASS, NOWHERE, ON_TIMER, is_active, slot_precedes
-
-
-cdef inline Heap* active_heap(Peers peers) noexcept:
-    return &peers.heaps[peers.active_side]
+from shunter._kernels.workloads cimport IN_CLASS, NOWHERE, ON_TIMER, active_heap, is_active, slot_precedes
 
 
 cdef inline Heap* parked_heap(Peers peers) noexcept:

@@ -94,7 +94,7 @@ cdef class Slot:
     cdef readonly object workload
     cdef str uid
     cdef readonly Shape shape
-    cdef readonly Route route
+    cdef readonly Route route          # None while it is the Intake's newcomer
     cdef readonly Admission admission  # while it holds quota
     cdef Peers peers                   # while IN_CLASS
     cdef Details details               # or None
@@ -149,6 +149,10 @@ cdef inline int set_rounds(Slot slot, int64_t calm, int32_t rounds) except -1:
     details_of(slot).rounds = min(rounds, MAX_ROUNDS)
     slot.details.calm = calm
     return 0
+
+
+cdef inline Heap* active_heap(Peers peers) noexcept:
+    return &peers.heaps[peers.active_side]
 
 
 cdef inline bint is_active(Slot slot) noexcept:

@@ -1,11 +1,10 @@
 """What a scheduler answers when asked about a workload or a queue. Amounts are in natural units, such as cores."""
 
-from decimal import Decimal
 from typing import Literal
 
 from msgspec import Struct
 
-Amount = int | Decimal
+from shunter.model.quantity import Amount
 
 State = Literal["active", "parked", "held", "running", "stopping"]
 """`active` competes to be its queue's head, `parked` waits for an event that could help, and `held` is in no queue."""

@@ -51,6 +51,7 @@ def test_warnings(settings, message):
     [
         ([], "expected a mapping"),
         ({"improvements": ["faster"]}, IMPROVEMENTS[0]),
+        ({"improvements": "al"}, "'all'"),
         ({"featureGates": {"PartialAdmission": "no"}}, "featureGates.PartialAdmission: expected true or false"),
         ({"fairSharing": {"preemptionStrategies": ["Fair"]}}, "'Fair' is not one of"),
         ({"resources": {"transformations": [{"input": "a"}, {"input": "a"}]}}, "two have the input 'a'"),

@@ -14,9 +14,10 @@ from shunter._extras import require
 from shunter.errors import InvalidInputError
 from shunter.hosts._cycle_times import BOUNDS_SECONDS, CycleTimes
 from shunter.hosts.runner import Runner
+from shunter.model.quantity import Amount
 from shunter.model.queues import ClusterQueue
 from shunter.model.wording import show
-from shunter.results import Amount, CohortStatus, QueueStatus
+from shunter.results import CohortStatus, QueueStatus
 from shunter.scheduler import Scheduler
 
 _core = require("prometheus_client.core", extra="prometheus")

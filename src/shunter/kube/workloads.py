@@ -1,7 +1,7 @@
 """Manifests of workloads."""
 
 from collections.abc import Iterator
-from sys import intern
+from functools import lru_cache
 
 from shunter.kube.admissions import read_status
 from shunter.kube.manifest import Manifest
@@ -26,11 +26,11 @@ def read_workload(manifest: Manifest) -> Workload:
     pod_sets = _pod_sets(spec)
     return Workload(
         manifest.key,
-        intern(spec.get("queueName", word) or ""),
+        _shared_name(spec.get("queueName", word) or ""),
         pod_sets,
         spec.get("priority", integer),
         metadata.get("creationTimestamp", timestamp),
-        intern(manifest.namespace),
+        _shared_name(manifest.namespace),
         _priority_class(spec, manifest.old),
         metadata.get("uid", word) or None,
         active=spec.get("active", flag) is not False,
@@ -40,6 +40,12 @@ def read_workload(manifest: Manifest) -> Workload:
         replaces=annotations.get(f"{KUEUE}/workload-slice-replacement-for", word) or None,
         status=read_status(manifest, pod_sets) if "status" in manifest else None,
     )
+
+
+@lru_cache(maxsize=16384)
+def _shared_name(name: str) -> str:
+    """One copy for all workloads. Copies lie close together, while each original would keep a page of its own busy."""
+    return "".join(name)
 
 
 def _priority_class(spec: Fields, old: bool) -> str | None:

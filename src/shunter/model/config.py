@@ -49,10 +49,9 @@ class Transformation(Model, frozen=True):
 
 
 def _improvements(value: object) -> tuple[str, ...]:
-    if isinstance(value, str):
-        value = IMPROVEMENTS if value == "all" else [value]
-    chosen = tuple_of(partial(one_of, IMPROVEMENTS), list(value) if isinstance(value, set | frozenset) else value)
-    return tuple(improvement for improvement in IMPROVEMENTS if improvement in chosen)
+    names = [value] if isinstance(value, str) else list(value) if isinstance(value, set | frozenset) else value
+    chosen = tuple_of(partial(one_of, ("all", *IMPROVEMENTS)), names)
+    return tuple(improvement for improvement in IMPROVEMENTS if improvement in chosen or "all" in chosen)
 
 
 class Config(Model, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ cimport cython
 from shunter._kernels.placer cimport Ask
 from shunter._kernels.topology.census cimport Solver
 from shunter._kernels.topology.gang cimport Gang, Kinds, Request
-from shunter._kernels.topology.ledger cimport Plan, Share, new_share
+from shunter._kernels.topology.ledger cimport Plan, Share, new_plan, new_share
 from shunter._kernels.topology.tree cimport Leaf, Site, Tree
 
 from shunter._kernels.topology.confinement import domains_for_growth, rules_for_repair
@@ -89,10 +89,8 @@ cdef class Draft:
         return 0
 
     cdef Plan place(self, Plan previous):
-        cdef Plan plan = Plan.__new__(Plan)
         cdef Group group
-        cdef list shares
-        plan.shares = []
+        cdef list shares, placed = []
         for group in self.groups:
             if group.tree is None:
                 self.failed = group
@@ -112,8 +110,8 @@ cdef class Draft:
             if shares is None:
                 self.failed = group
                 return None
-            plan.shares += shares
-        return plan
+            placed += shares
+        return new_plan(placed)
 
     cdef int keep(self, Group group, Plan previous) except -1:
         """Leave the group's running pods where they are, unless the node of one of them is gone."""
@@ -155,7 +153,6 @@ cdef class Draft:
         return shares if group.kept_leader is None else [*shares, group.kept_leader]
 
     cdef Plan repair(self, Kinds kinds, Plan current, str host):
-        cdef Plan plan = Plan.__new__(Plan)
         cdef Group group
         cdef Share share, kept
         # Plans share no Share, as Ledger.bind changes them.
@@ -179,8 +176,7 @@ cdef class Draft:
                 return None
             self.hold(found[0])
             shares[share.part] = self.merge(group, kept, found[0])
-        plan.shares = list(shares.values())
-        return plan
+        return new_plan(list(shares.values()))
 
     cdef Share merge(self, Group group, Share old, Share new):
         cdef dict pods = {}

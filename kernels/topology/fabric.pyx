@@ -7,7 +7,7 @@ from shunter._kernels.placer cimport Ask, Layout, Placer
 from shunter._kernels.topology.census cimport Solver
 from shunter._kernels.topology.draft cimport Draft, new_draft
 from shunter._kernels.topology.gang cimport Gang, Kinds, Request
-from shunter._kernels.topology.ledger cimport Ledger, Plan, Share
+from shunter._kernels.topology.ledger cimport Ledger, Plan, Share, new_plan
 from shunter._kernels.topology.tree cimport EMPTY, LIVE, Leaf, Site, Tree, int128
 
 from shunter._kernels.topology.audit import audit
@@ -90,17 +90,15 @@ cdef class Fabric(Placer):
 
     def load_layout(self, Gang gang not None, parts):
         """Make a layout from (pod set index, flavor name, domains) triples, whether or not those exist yet."""
-        cdef Plan plan = Plan.__new__(Plan)
         for part, _, domains in parts:
             if () in domains or sum(domains.values()) > INT32_MAX:
                 raise InvalidInputError(
                     f"domains of pod set {part + 1}: each needs a name, and they hold {INT32_MAX} pods at most"
                 )
-        plan.shares = [
+        return new_plan([
             self.ledger.share(part, self.flavor_id(flavor), (<Request>gang.requests[part]).kind, dict(domains))
             for part, flavor, domains in parts
-        ]
-        return plan
+        ])
 
     def check_invariants(self, occupied):
         """Recompute usage, trees and cached counts from scratch; for tests."""
@@ -130,11 +128,7 @@ cdef class Fabric(Placer):
         if tree is None:
             return None
         shares = self.solver.solve(tree, ask.flavor, plane, <Request>gang.requests[ask.part], None, ask.count, None)
-        if shares is None:
-            return None
-        cdef Plan plan = Plan.__new__(Plan)
-        plan.shares = shares
-        return plan
+        return None if shares is None else new_plan(shares)
 
     cdef Draft draft(self, Gang gang, Ask* asks, int n_asks, bint empty, Layout previous, bint grouped):
         if not empty:

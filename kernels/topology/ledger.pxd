@@ -31,6 +31,9 @@ cdef class Plan(Layout):
     cdef Share share_of(self, int part)
 
 
+cdef Plan new_plan(list shares)
+
+
 cdef class Ledger:
     cdef readonly list resources  # by row: those that pods have asked for
     cdef readonly dict rows

@@ -13,8 +13,18 @@ from weakref import WeakValueDictionary
 cdef Py_ssize_t MAX_QUEUED = 4096
 
 
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void* container)
+
+
+cdef inline list untracked(list items):
+    """Nothing in a plan leads back to it, and the collector would spend more on each than placing it took."""
+    PyObject_GC_UnTrack(<void*>items)
+    return items
+
+
 @cython.final
-@cython.no_gc  # Nothing that a share refers to leads back to it.
+@cython.no_gc
 cdef class Share:
     def __dealloc__(self):
         PyMem_Free(self.counts)
@@ -56,7 +66,7 @@ cdef class Share:
 cdef Share new_share(int part, int flavor, Kind kind, bint by_host, Py_ssize_t capacity):
     """A share with no sites yet, and room for the counts of `capacity`."""
     cdef Share share = Share.__new__(Share)
-    share.part, share.flavor, share.kind, share.by_host, share.sites = part, flavor, kind, by_host, []
+    share.part, share.flavor, share.kind, share.by_host, share.sites = part, flavor, kind, by_host, untracked([])
     share.counts = <int32_t*>PyMem_Malloc(capacity * sizeof(int32_t))
     if share.counts == NULL:
         raise MemoryError
@@ -64,6 +74,7 @@ cdef Share new_share(int part, int flavor, Kind kind, bint by_host, Py_ssize_t c
 
 
 @cython.final
+@cython.no_gc
 cdef class Plan(Layout):
     cdef Share share_of(self, int part):
         for share in self.shares:
@@ -85,6 +96,12 @@ cdef class Plan(Layout):
                     if (<Site>site).domain == domain:
                         return True
         return False
+
+
+cdef Plan new_plan(list shares):
+    cdef Plan plan = Plan.__new__(Plan)
+    plan.shares = untracked(shares)
+    return plan
 
 
 @cython.final

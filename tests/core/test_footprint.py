@@ -6,7 +6,7 @@ import sys
 import tracemalloc
 
 import pytest
-from clusters import HOST, job, racks, scheduler_with
+from clusters import HOST, job, racks, scheduler_with, start
 
 from shunter import ClusterQueue, Cohort, LocalQueue, Namespace, Node, PodSet, Preemption, Workload
 
@@ -111,6 +111,14 @@ def bytes_kept(churn, rounds):
 )
 def test_memory_is_given_back(churn, rounds):
     assert bytes_kept(churn, rounds) < 4096 + 16 * rounds
+
+
+def test_running_workloads_give_the_garbage_collector_nothing_to_visit():
+    scheduler = scheduler_with(*racks(30, gpu=16), ClusterQueue("q", {"f": {"gpu": 500}}))
+    start(scheduler, job("first", "q", 1))
+    tracked = len(gc.get_objects())
+    start(scheduler, *(job(f"w{n}", "q", 1) for n in range(400)))
+    assert len(gc.get_objects()) - tracked < 100
 
 
 WITHOUT_A_TOPOLOGY = """

@@ -45,8 +45,9 @@ def cost_per_workload_and_attempt(name, scale):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_ten_times_a_scenario(name, benchmark, add_row):
-    small = sorted(cost_per_workload_and_attempt(name, 1) for _ in range(3))[1]
-    large = benchmark.pedantic(cost_per_workload_and_attempt, (name, 10))
+    # The sizes take turns, so that a slow spell of the machine falls on both.
+    runs = benchmark.pedantic(lambda: [cost_per_workload_and_attempt(name, scale) for scale in (1, 10) * 3])
+    small, large = sorted(runs[::2])[1], sorted(runs[1::2])[1]
     row = {"scenario": name, "us a workload": f"{small[0] * 1e6:.1f}", "at ten times": f"{large[0] * 1e6:.1f}"}
     add_row(
         "Ten times the size", row | {"ratio": f"{large[0] / small[0]:.2f}", "an attempt": f"{large[1] / small[1]:.2f}"}

@@ -7,7 +7,10 @@ from shunter._kernels.lookahead cimport fetch_for_removal
 from shunter._kernels.pending cimport AS_ITS_CLASS
 from shunter._kernels.prefetch cimport prefetch, prefetch_lines
 
+from shunter.model.workloads import Workload
+
 cdef WorkloadFields at = workload_fields()
+cdef object workload_type = Workload
 
 
 cdef inline bint is_unannounced(Slot slot) noexcept:
@@ -33,6 +36,8 @@ cdef class Intake:
         if known is not None:
             self.ledger.update(known, workload, known.reclaimed)
         elif field(workload, at.status) is None:
+            if type(workload) is not workload_type:
+                self.ledger.route_of(workload)  # A subclass may have skipped validation, and later is too late to fail.
             self.newcomer = self.ledger.open_slot(workload, None)
         else:
             return False

@@ -9,6 +9,7 @@ from shunter._kernels.pending cimport Pending
 from shunter._kernels.workloads cimport SlotTable
 
 
+# `stage` counts from 0 to DEPTH - 1 of the Intake.
 cdef void fetch_for_removal(SlotTable table, int32_t index, int stage) noexcept
 cdef void fetch_for_heads(Pending pending, Py_ssize_t position) noexcept
 cdef void fetch_for_commits(list attempts, Py_ssize_t position) noexcept

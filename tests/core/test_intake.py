@@ -5,7 +5,7 @@ import sys
 import pytest
 from clusters import job, keys_of, scheduler_with, start
 
-from shunter import ClusterQueue, LocalQueue, Selector, UnknownKeyError
+from shunter import ClusterQueue, LocalQueue, PodSet, Selector, UnknownKeyError, Workload
 
 
 @pytest.mark.parametrize("n_ended", range(1, 9))
@@ -29,6 +29,18 @@ def test_a_workload_can_end_or_change_straight_after_its_submit():
     scheduler.submit(job("changes", "q", 2))
     scheduler.submit(job("changes", "q", 1))
     assert keys_of(scheduler.settle(0).admitted) == scheduler.keys() == ["changes"]
+
+
+@pytest.mark.parametrize("fields", [{"queue": 7}, {"queue": None}, {"queue": "q", "namespace": []}])
+def test_a_subclass_that_skips_validation_fails_in_its_own_submit(fields):
+    class Unchecked(Workload, frozen=True):
+        def __post_init__(self):
+            pass
+
+    scheduler = scheduler_with(ClusterQueue("q", {"gpu": 1}))
+    with pytest.raises(TypeError):
+        scheduler.submit(Unchecked("bad", pod_sets=(PodSet({"gpu": 1}),), **fields))
+    assert start(scheduler, job("good", "q", 1)).keys() == ["good"]
 
 
 def test_a_finished_workload_is_let_go_by_the_next_other_call():

@@ -224,6 +224,7 @@ cdef int trim(Ledger ledger, Slot slot) except -1:
     cdef Attempt attempt = Attempt()
     cdef int32_t part
     attempt.begin(slot, admission.home, ledger.placer)
+    attempt.shape = admission.shape  # A LimitRange may have changed the slot's since the pods started.
     attempt.old, attempt.keeps_nodes = admission, True
     for part in range(admission.shape.n_parts):
         if admission.counts[part] and admission.layout.domains(part):

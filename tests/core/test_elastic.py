@@ -3,7 +3,18 @@
 import pytest
 from clusters import job, keys_of, racks, scheduler_with, start, usage_of
 
-from shunter import ClusterQueue, Node, PodSet, Preemption, ResourceFlavor, TopologyRequest, Workload
+from shunter import (
+    ClusterQueue,
+    Limit,
+    LimitRange,
+    LocalQueue,
+    Node,
+    PodSet,
+    Preemption,
+    ResourceFlavor,
+    TopologyRequest,
+    Workload,
+)
 
 IN_A_RACK = TopologyRequest(required="rack")
 
@@ -205,3 +216,13 @@ def test_growth_is_all_or_nothing_even_with_a_minimum_count():
     assert not scheduler.settle(1).admitted
     scheduler.apply(ClusterQueue("q", {"gpu": 8}))
     assert sizes(scheduler.settle(2)) == [("w", 8, True)]
+
+
+def test_pods_that_stay_after_a_shrink_hold_what_they_started_with():
+    queue = ClusterQueue("q", {"f": {"gpu": 99, "pods": 99}})
+    scheduler = scheduler_with(*racks(1), queue, LocalQueue("q", "q", "ml"))
+    start(scheduler, Workload("w", "q", PodSet({}, 2), namespace="ml"))
+    scheduler.apply(LimitRange("r", "ml", [Limit(default_request={"gpu": 4})]))
+    scheduler.resize("w", 1)
+    scheduler.submit(job("whole-node", "q", 4))
+    assert keys_of(scheduler.settle(1).admitted) == ["w", "whole-node"]

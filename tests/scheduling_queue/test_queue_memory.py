@@ -32,8 +32,14 @@ def churn(queue, now=0.0):
 
 @pytest.fixture
 def allocated():
+    """Bytes kept by this file's calls. Threads and finalisers that other tests leave behind allocate too."""
+
+    def measure():
+        ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, __file__)])
+        return sum(trace.size for trace in ours.traces)
+
     tracemalloc.start()
-    yield lambda: tracemalloc.get_traced_memory()[0]
+    yield measure
     tracemalloc.stop()
 
 
@@ -95,6 +101,11 @@ def test_deleted_items_leave_nothing_behind(allocated):
 
 def test_an_emptied_queue_gives_its_memory_back(allocated):
     queue = SchedulingQueue()
+    for key in [f"churn-{index}" for index in range(2000)]:
+        queue.add(key, 0, 0.0)
+    assert allocated() > 250_000  # more than the keys alone
+    while item := queue.pop(0.0):
+        queue.done(item.key)
     churn(queue)
     assert allocated() < 20_000
 

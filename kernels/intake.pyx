@@ -27,7 +27,7 @@ cdef class Intake:
         prefetch_lines(<void*>workload, 3)
         prefetch_lines(field_address(workload, at.key), 2)
         self.route_newcomer()
-        cdef str key = field(workload, at.key)
+        cdef str key = <str?>field(workload, at.key)
         self.ledger.table.keys.fetch_ahead(key)
         prefetch(field_address(workload, at.created))
         prefetch(field_address(workload, at.queue))

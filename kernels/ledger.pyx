@@ -138,7 +138,7 @@ cdef class Ledger:
 
     cpdef Shape shape_for(self, object workload, object reclaimed):
         limit_ranges = self.limit_ranges.get(field(workload, at.namespace), ()) if self.limit_ranges else ()
-        return self.shapes.find(field(workload, at.pod_sets), limit_ranges, reclaimed)
+        return self.shapes.find(<tuple?>field(workload, at.pod_sets), limit_ranges, reclaimed)
 
     def in_order(self):
         return sorted(self.table.all_slots(), key=submission_order)

@@ -31,7 +31,9 @@ def test_a_workload_can_end_or_change_straight_after_its_submit():
     assert keys_of(scheduler.settle(0).admitted) == scheduler.keys() == ["changes"]
 
 
-@pytest.mark.parametrize("fields", [{"queue": 7}, {"queue": None}, {"queue": "q", "namespace": []}])
+@pytest.mark.parametrize(
+    "fields", [{"queue": 7}, {"queue": None}, {"namespace": []}, {"key": None}, {"pod_sets": None}]
+)
 def test_a_subclass_that_skips_validation_fails_in_its_own_submit(fields):
     class Unchecked(Workload, frozen=True):
         def __post_init__(self):
@@ -39,7 +41,7 @@ def test_a_subclass_that_skips_validation_fails_in_its_own_submit(fields):
 
     scheduler = scheduler_with(ClusterQueue("q", {"gpu": 1}))
     with pytest.raises(TypeError):
-        scheduler.submit(Unchecked("bad", pod_sets=(PodSet({"gpu": 1}),), **fields))
+        scheduler.submit(Unchecked(**{"key": "bad", "queue": "q", "pod_sets": (PodSet({"gpu": 1}),), **fields}))
     assert start(scheduler, job("good", "q", 1)).keys() == ["good"]
 
 

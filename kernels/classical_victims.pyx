@@ -34,12 +34,6 @@ cdef inline bint gives_before(Source* a, Source* b) noexcept:
     return evicts_before(a.next, b.next)
 
 
-cdef inline void swap(Source* a, Source* b) noexcept:
-    cdef Source held = a[0]
-    a[0] = b[0]
-    b[0] = held
-
-
 @cython.final
 cdef class ClassicalSearch(VictimSearch):
     cdef Source* sources  # a binary heap during a run, by gives_before
@@ -143,7 +137,7 @@ cdef class ClassicalSearch(VictimSearch):
                 child += 1
             if not gives_before(&sources[child], &sources[at]):
                 break
-            swap(&sources[at], &sources[child])
+            sources[at], sources[child] = sources[child], sources[at]
             at, child = child, 2 * child + 1
 
     cdef bint run(self, bint borrowing) except -1:
@@ -153,7 +147,7 @@ cdef class ClassicalSearch(VictimSearch):
             if not borrowing or sources[i].tier != RIVAL or self.policy.may_borrow:
                 sources[i].next = next_candidate(self, sources[i].first, self.allowed_in(&sources[i], borrowing))
                 if sources[i].next != NULL:
-                    swap(&sources[i], &sources[n_live])
+                    sources[i], sources[n_live] = sources[n_live], sources[i]
                     n_live += 1
         for i in range(n_live // 2 - 1, -1, -1):
             self.sink(i, n_live)
@@ -167,7 +161,7 @@ cdef class ClassicalSearch(VictimSearch):
                 sources.next = next_candidate(self, sources.next.next, self.allowed_in(sources, borrowing))
             if sources.next == NULL:
                 n_live -= 1
-                swap(&sources[0], &sources[n_live])
+                sources[0], sources[n_live] = sources[n_live], sources[0]
             self.sink(0, n_live)
         self.put_all_back()
         return False

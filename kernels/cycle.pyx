@@ -44,7 +44,7 @@ cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
     attempt.keeps_nodes = slot.resizing or (cycle.ledger.rules.slices_keep_nodes and slot.workload.elastic)
     if slot.resizing:
         attempt.old = slot.admission
-    elif cycle.ledger.rules.slices and slot.workload.replaces is not None:
+    elif cycle.ledger.rules.slices:
         old = cycle.ledger.table.find(slot.workload.replaces)
         if old is not None and old.admission is not None and old.admission.home is attempt.queue:
             if old.route.namespace == slot.route.namespace:

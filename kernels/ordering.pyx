@@ -12,13 +12,14 @@ from shunter._kernels.shares cimport share_of
 from shunter._kernels.workloads cimport Slot
 
 
-def by_rank(Slot slot):
-    """The order of heads that borrow alike."""
-    return -<int64_t>slot.priority, slot.arrival.time, slot.arrival.order
-
-
 cdef inline Turn turn_of(Slot slot, int32_t height, int32_t item) noexcept:
     return Turn((<int64_t>height << 33) - slot.priority, ordered_bits(slot.arrival.time), slot.arrival.order, item)
+
+
+def by_rank(Slot slot):
+    """The order of heads that borrow alike."""
+    cdef Turn turn = turn_of(slot, 0, 0)
+    return turn.standing, turn.time, turn.order
 
 
 cdef inline bint turn_precedes(Turn* a, Turn* b) noexcept:
@@ -28,7 +29,7 @@ cdef inline bint turn_precedes(Turn* a, Turn* b) noexcept:
 
 
 cdef void sort_turns(Turn* turns, int32_t size, Turn* scratch) noexcept:
-    """A merge sort, since heads tend to come in runs; qsort takes three times as long even where they don't."""
+    """A merge sort, since heads tend to come in runs, which it need not merge."""
     cdef int32_t half = size // 2
     if half > 1:
         sort_turns(turns, half, scratch)

@@ -57,8 +57,10 @@ cdef class Pending:
             else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
         )
         cdef int32_t number = self.classes.find(queue, key)
-        if number >= 0 or not create:
-            return <Peers>self.classes.peers[number] if number >= 0 else None
+        if number >= 0:
+            return <Peers>self.classes.peers[number]
+        if not create:
+            return None
         cdef Peers peers = self.classes.add(queue, key)
         peers.shape = slot.shape
         peers.shape.users += 1

@@ -196,14 +196,11 @@ cdef class Restorer:
             stake_claim(self.ledger, slot, claim)
         return 0
 
-    cdef Slot slot_named(self, str key):
-        return None if key is None else self.ledger.table.find(key)
-
     cdef int fill_preemption(self, Preemption preemption, object record) except -1:
         preemption.queue = self.queue_named(record.queue)
         preemption.cycle, preemption.standing = record.cycle, record.standing
-        preemption.preemptor = self.slot_named(record.preemptor)
-        preemption.earlier_sticky = self.slot_named(record.earlier_sticky)
+        preemption.preemptor = self.ledger.table.find(record.preemptor)
+        preemption.earlier_sticky = self.ledger.table.find(record.earlier_sticky)
         return 0
 
     cdef int fill_queue(self, Queue queue, object record) except -1:

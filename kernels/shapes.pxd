@@ -62,7 +62,7 @@ cdef class ShapeTable:
     cdef Py_ssize_t sweep_at
 
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed)
-    cdef Shape look_up(self, tuple pod_sets, tuple limit_ranges, object reclaimed)
+    cdef Shape look_up(self, tuple key, tuple pod_sets, tuple limit_ranges, object reclaimed)
     cdef int sweep(self) except -1
 
 

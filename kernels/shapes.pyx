@@ -85,16 +85,15 @@ cdef class ShapeTable:
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
         """Return the shape, compiling it if it is new. Unless it gains a user, the next call may forget it."""
         if limit_ranges or reclaimed is not None:
-            return self.look_up(pod_sets, limit_ranges, reclaimed)
+            return self.look_up((pod_sets, limit_ranges, reclaimed), pod_sets, limit_ranges, reclaimed)
         # Like workloads mostly share one tuple of pod sets, and its address is much cheaper than its hash.
         cdef Py_ssize_t at = 2 * (<uintptr_t><PyObject*>pod_sets * 0x9E3779B97F4A7C15ULL >> (64 - RECENT_BITS))
         if self.recent[at] is not pod_sets:
-            shape = self.look_up(pod_sets, limit_ranges, reclaimed)
+            shape = self.look_up(pod_sets, pod_sets, limit_ranges, reclaimed)
             self.recent[at], self.recent[at + 1] = pod_sets, shape
         return <Shape>self.recent[at + 1]
 
-    cdef Shape look_up(self, tuple pod_sets, tuple limit_ranges, object reclaimed):
-        key = (pod_sets, limit_ranges, reclaimed) if limit_ranges or reclaimed is not None else pod_sets
+    cdef Shape look_up(self, tuple key, tuple pod_sets, tuple limit_ranges, object reclaimed):
         found = self.shapes.get(key)
         if found is not None:
             return <Shape>found

@@ -111,8 +111,8 @@ cdef class SlotTable:
         PyMem_Free(self.index.position)
 
     cdef Slot find(self, str key):
-        """The slot of a key, or None. O(1)."""
-        cdef int32_t index = self.keys.find(key)
+        """The slot of a key; None if there is no such slot, or no key. O(1)."""
+        cdef int32_t index = -1 if key is None else self.keys.find(key)
         return None if index < 0 else <Slot>self.slots[index]
 
     cdef int32_t index_of(self, object key) except -1:

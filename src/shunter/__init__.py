@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from shunter.errors import InvalidInputError, ShunterError, ShunterWarning, StateError, UnknownKeyError
+from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import Limit, LimitRange, Namespace, Node, Pod, Topology
-from shunter.model.config import Config, FairSharing, Transformation
+from shunter.model.config import Config, FairSharing, Transformation, UsageSharing
 from shunter.model.constraints import AffinityTerm, Requirement, Selector, Taint, Toleration
 from shunter.model.queues import (
     ClusterQueue,
@@ -17,6 +18,7 @@ from shunter.model.queues import (
     ResourceFlavor,
     ResourceGroup,
 )
+from shunter.model.timeouts import PodsReady, TimeLimit
 from shunter.model.workloads import (
     PodSet,
     PodSetAssignment,
@@ -71,13 +73,14 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
-    "Action", "Admission", "AffinityTerm", "AsyncQueue", "BlockingQueue", "ClusterAdmission", "ClusterEviction",
-    "ClusterQueue", "ClusterReason", "Cohort", "CohortStatus", "Config", "Decisions", "DispatchStatus", "Dispatcher",
-    "Eviction", "FairSharing", "Federation", "FederationDecisions", "Fungibility", "InvalidInputError", "JobFuture",
-    "JobToken", "Limit", "LimitRange", "LocalQueue", "Namespace", "Node", "Obstacle", "Placement", "PlacementFailure",
-    "Pod", "PodSet", "PodSetAssignment", "Preemption", "QueueCounts", "QueueItem", "QueueStats", "QueueStatus",
-    "Quota", "Reason", "Recorder", "Replayer", "Requirement", "ResourceFlavor", "ResourceGroup", "ResourceStatus",
-    "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError", "ShunterWarning", "StateError", "Taint",
-    "Toleration", "Topology", "TopologyRequest", "Transformation", "UnknownKeyError", "Workload",
-    "WorkloadPriorityClass", "WorkloadStatus", "from_manifest", "job_token", "simulate",
+    "Action", "Admission", "AdmissionCheck", "AffinityTerm", "AsyncQueue", "BlockingQueue", "CheckRule",
+    "ClusterAdmission", "ClusterEviction", "ClusterQueue", "ClusterReason", "Cohort", "CohortStatus", "Config",
+    "Decisions", "DispatchStatus", "Dispatcher", "Eviction", "FairSharing", "Federation", "FederationDecisions",
+    "Fungibility", "InvalidInputError", "JobFuture", "JobToken", "Limit", "LimitRange", "LocalQueue", "Namespace",
+    "Node", "Obstacle", "Placement", "PlacementFailure", "Pod", "PodSet", "PodSetAssignment", "PodsReady", "Preemption",
+    "QueueCounts", "QueueItem", "QueueStats", "QueueStatus", "Quota", "Reason", "Recorder", "Replayer", "Requirement",
+    "ResourceFlavor", "ResourceGroup", "ResourceStatus", "Runner", "Scheduler", "SchedulingQueue", "Selector",
+    "ShunterError", "ShunterWarning", "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest",
+    "Transformation", "UnknownKeyError", "UsageSharing", "Workload", "WorkloadPriorityClass", "WorkloadStatus",
+    "from_manifest", "job_token", "simulate",
 ]  # fmt: skip

@@ -22,10 +22,11 @@ from shunter._kernels.saving import save
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.model import codec
 from shunter.model.config import Config
+from shunter.model.timeouts import TimeLimit
 from shunter.model.workloads import PodSet, Workload, WorkloadStatus
 
 MAGIC = b"shunter\n"
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct(">8sIQ32s")  # magic, version, length of the body, its SHA-256
 
 
@@ -56,6 +57,8 @@ class _SavedWorkload(Saved, frozen=True):
     elastic: bool = False
     replaces: str | None = None
     status: dict[str, Any] | None = None
+    time_limit: dict[str, Any] | None = None
+    payload: bytes | None = None
 
 
 class _Body(Saved, frozen=True):
@@ -107,13 +110,15 @@ def encode(state: State) -> bytes:
     table = {pod_sets: index for index, pod_sets in enumerate(state.pod_sets)}
     workloads = []
     for workload in state.workloads:
-        key, queue, pod_sets, *rest, status = astuple(workload)
+        key, queue, pod_sets, *rest, status, time_limit, payload = astuple(workload)
         fields: tuple[Any, ...] = (
             key,
             queue,
             table.setdefault(pod_sets, len(table)),
             *rest,
             status and codec.encode(status),
+            time_limit and codec.encode(time_limit),
+            payload,
         )
         workloads.append(_SavedWorkload(*fields))
     objects = [(type(thing).__name__, codec.encode(thing)) for thing in state.objects]
@@ -131,9 +136,10 @@ def decode(data: bytes | bytearray | memoryview) -> State:
         pod_sets = [tuple(codec.decode(PodSet, pod_set) for pod_set in each) for each in body.pod_sets]
         workloads = []
         for saved in body.workloads:
-            key, queue, index, *rest, status = astuple(saved)
+            key, queue, index, *rest, status, time_limit, payload = astuple(saved)
             status = None if status is None else codec.decode(WorkloadStatus, status)
-            fields: tuple[Any, ...] = (key, queue, pod_sets[index], *rest, status)
+            time_limit = None if time_limit is None else codec.decode(TimeLimit, time_limit)
+            fields: tuple[Any, ...] = (key, queue, pod_sets[index], *rest, status, time_limit, payload)
             workloads.append(Workload(*fields))
         objects: list[Any] = [codec.decode(kinds[kind], encoded) for kind, encoded in body.objects]
         return State(codec.decode(Config, body.config), objects, body.ledger, workloads, pod_sets)

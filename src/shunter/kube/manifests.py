@@ -41,8 +41,8 @@ def from_manifest(manifest: Mapping[str, Any]) -> Any:
 
     Unknown fields, and fields of features that shunter doesn't model, raise a ShunterWarning.
 
-    >>> from_manifest({"kind": "LocalQueue", "metadata": {"name": "main"}, "spec": {"clusterQueue": "team-a"}})
-    LocalQueue(name='main', cluster_queue='team-a', namespace='default', stop_policy='None')
+    >>> from_manifest({"kind": "LocalQueue", "metadata": {"name": "main"}, "spec": {"clusterQueue": "team-a"}}).name
+    'main'
     """
     try:
         parsed = Manifest(manifest)

@@ -3,6 +3,7 @@
 Fields go by name and defaults are left out, so data written today still loads after fields are added.
 """
 
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import cache, partial
@@ -35,6 +36,8 @@ def encode(value: object) -> Any:
         if isinstance(value, OrderedMap) or isinstance(next(iter(value), ""), tuple):
             return [encode(pair) for pair in value.items()]
         return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
     return f"{value:f}" if isinstance(value, Decimal) else value
 
 
@@ -65,6 +68,9 @@ def _decoders(cls: type[Struct]) -> dict[str, Rule]:
 def _decoder(hint: Any) -> Rule:
     """Rebuild nested objects and mappings only: the constructors do the rest."""
     origin, args = get_origin(hint), get_args(hint)
+    if origin is Annotated and len(args) > 2:
+        rule: Rule = args[2]
+        return rule
     if origin in (Annotated, Union, UnionType):
         return _decoder(args[0])
     if origin is Sequence:

@@ -1,16 +1,31 @@
 """Settings of one scheduler."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from functools import partial
+from numbers import Real
+from sys import float_info
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from shunter.errors import InvalidInputError
 from shunter.model.fields import Fields, warn
 from shunter.model.frozen import EMPTY
 from shunter.model.gates import FEATURE_GATES, FIXED_GATES, IDLE_GATES
-from shunter.model.improvements import IMPROVEMENTS
+from shunter.model.improvements import chosen_improvements, stored_improvements
 from shunter.model.quantity import Amount, AmountLike, parse_signed
-from shunter.model.validation import Model, Name, first_repeat, flag, name, one_of, text, tuple_of
+from shunter.model.timeouts import PodsReady
+from shunter.model.validation import (
+    Duration,
+    Model,
+    Name,
+    PositiveDuration,
+    first_repeat,
+    flag,
+    name,
+    one_of,
+    text,
+    tuple_of,
+)
 from shunter.model.wording import did_you_mean, show
 
 _STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
@@ -48,21 +63,46 @@ class Transformation(Model, frozen=True):
         ) -> None: ...
 
 
-def _improvements(value: object) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else list(value) if isinstance(value, set | frozenset) else value
-    chosen = tuple_of(partial(one_of, ("all", *IMPROVEMENTS)), names)
-    return tuple(improvement for improvement in IMPROVEMENTS if improvement in chosen or "all" in chosen)
+def _resource_weight(value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and not value < 0 and value <= float_info.max:
+        return float(value)
+    raise InvalidInputError(f"expected a finite number that is not negative, got {show(value)}")
+
+
+class UsageSharing(Model, frozen=True):
+    """In a `usage_based` ClusterQueue, serve first the LocalQueue that has used least of late.
+
+    Usage is sampled every `interval`, and counts half as much after each `half_life`. `weights` say what one unit of a
+    resource counts for; the default is 1, for a core and for a byte alike.
+    """
+
+    half_life: Duration
+    interval: PositiveDuration = 300.0
+    weights: Mapping[Name, Annotated[float, _resource_weight]] = EMPTY
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, half_life: float | timedelta, interval: float | timedelta = ..., weights: Mapping[str, float] = ...
+        ) -> None: ...
 
 
 class Config(Model, frozen=True, kw_only=True):
-    """The default is Kueue's default. `improvements` is a list of names, or "all"."""
+    """The default is Kueue's default. `improvements` is a list of names, or "all".
+
+    `controllers` turns on what Kueue's controllers do unasked: the default `PodsReady()`, the checks and time limits of
+    manifests, and freeing a deactivated workload's quota before it is released.
+    """
 
     fair_sharing: FairSharing | None = None
     feature_gates: Mapping[Annotated[str, partial(one_of, tuple(FEATURE_GATES))], bool] = EMPTY
     excluded_prefixes: Sequence[str] = ()  # of resources that quotas ignore
     transformations: Sequence[Transformation] = ()
     ignore_undeclared: bool = False  # Kueue's quotaCheckStrategy: IgnoreUndeclared
-    improvements: Annotated[Sequence[str], _improvements] = ()
+    improvements: Annotated[Sequence[str], chosen_improvements, stored_improvements] = ()
+    controllers: bool = False
+    pods_ready: PodsReady | None = None
+    usage_sharing: UsageSharing | None = None
 
     def _check(self) -> None:
         if repeat := first_repeat(rule.input for rule in self.transformations):
@@ -70,6 +110,13 @@ class Config(Model, frozen=True, kw_only=True):
 
     def gate(self, name: str) -> bool:
         return self.feature_gates.get(name, FEATURE_GATES[name])
+
+    @property
+    def readiness(self) -> PodsReady | None:
+        """The wait for ready pods that is in force, if any."""
+        if self.gate("DisableWaitForPodsReady"):
+            return None
+        return self.pods_ready or (PodsReady() if self.controllers else None)
 
 
 _SETTINGS = """
@@ -121,7 +168,7 @@ def read_config(settings: Fields) -> Config:
             for rule in resources.children("transformations", ("input", "multiplyBy", "outputs", "strategy"))
         ],
         ignore_undeclared=check == "IgnoreUndeclared",
-        improvements=settings.get("improvements", _improvements),
+        improvements=settings.get("improvements", chosen_improvements),
     )
 
 

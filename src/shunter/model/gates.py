@@ -1,6 +1,7 @@
 """Kueue's feature gates, by what shunter does about them."""
 
 FEATURE_GATES = {
+    "DisableWaitForPodsReady": False,
     "ElasticJobsViaWorkloadSlices": True,
     "ElasticJobsViaWorkloadSlicesWithTAS": False,
     "FairSharingPreemptWithinNominal": True,
@@ -28,7 +29,7 @@ FIXED_GATES = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_ALWAYS_OF
 
 _NO_EFFECT = """
     AdmissionFairSharing AssignQueueLabelsForPods CleanupProvisioningRequestsOnEviction CustomMetricLabels
-    DeferRayServiceFinalizationForRedisCleanup DisableWaitForPodsReady FailureRecoveryPolicy
+    DeferRayServiceFinalizationForRedisCleanup FailureRecoveryPolicy
     FastQuotaReleaseInPodIntegration FinishOrphanedWorkloads KueueDRAIntegration KueueDRAIntegrationConsumableCapacity
     KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices KueueDRARejectWorkloadsWhenDRADisabled
     LWSImmutableGroupSize LocalQueueDefaulting LocalQueueMetrics ManagedJobsNamespaceSelectorAlwaysRespected

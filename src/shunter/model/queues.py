@@ -1,11 +1,13 @@
 """Flavors, queues and cohorts."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from shunter.errors import InvalidInputError
+from shunter.model.checks import CheckRule, check_rules
 from shunter.model.constraints import Selector, Taint, Toleration
 from shunter.model.frozen import EMPTY, OrderedMap
 from shunter.model.quantity import Amount, AmountLike, format_quantity, parse_quantity
@@ -159,6 +161,8 @@ class ClusterQueue(Model, frozen=True):
     weight: Annotated[Amount, _weight] = 1  # under fair sharing
     namespaces: Selector | None = Selector()  # None matches no namespace
     stop_policy: StopPolicy = "None"
+    checks: Annotated[Sequence[CheckRule], check_rules] = ()  # that must be ready before a workload starts
+    usage_based: bool = False  # with Config.usage_sharing, LocalQueues that have used less go first
 
     if TYPE_CHECKING:
 
@@ -173,6 +177,8 @@ class ClusterQueue(Model, frozen=True):
             weight: AmountLike = ...,
             namespaces: Selector | None = ...,
             stop_policy: StopPolicy = ...,
+            checks: Sequence[str | CheckRule] = ...,
+            usage_based: bool = ...,
         ) -> None: ...
 
     def _check(self) -> None:
@@ -217,9 +223,25 @@ def _check_limits(owner: ClusterQueue | Cohort, lacks: str | None) -> None:
 
 
 class LocalQueue(Model, frozen=True):
-    """A namespace's way into a ClusterQueue."""
+    """A namespace's way into a ClusterQueue. The last three fields count only if that queue is `usage_based`."""
 
     name: Name
     cluster_queue: str
     namespace: Name = "default"
     stop_policy: StopPolicy = "None"
+    weight: Annotated[Amount, _weight] = 1  # its usage is divided by this
+    consumed: Mapping[Name, Amount] = EMPTY  # the decayed usage to start from, by resource
+    sampled_at: float | None = None  # when `consumed` was measured
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            name: str,
+            cluster_queue: str,
+            namespace: str = ...,
+            stop_policy: StopPolicy = ...,
+            weight: AmountLike = ...,
+            consumed: Mapping[str, AmountLike] = ...,
+            sampled_at: float | datetime | None = ...,
+        ) -> None: ...

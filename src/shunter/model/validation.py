@@ -2,11 +2,13 @@
 
 A *rule* takes what the user gave and returns the normal form, or raises InvalidInputError. `rule_for` derives one from
 a type: a Sequence becomes a tuple, a Mapping a FrozenMap, an int fits 32 bits, a float is finite, and
-`Annotated[T, rule]` names its own. Every rule accepts its own output, so objects can be copied with changes.
+`Annotated[T, rule]` names its own. Every rule accepts its own output, so objects can be copied with changes. A second
+rule in the annotation is for the codec, which applies it to the stored value first.
 """
 
+from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cache, partial
 from math import isfinite
@@ -46,6 +48,13 @@ def name(value: object) -> str:
     raise InvalidInputError("must not be empty")
 
 
+def from_base64(value: object) -> bytes:
+    try:
+        return b64decode(text(value), validate=True)
+    except ValueError:
+        raise InvalidInputError(f"{show(value)} is not Base64") from None
+
+
 def flag(value: object) -> bool:
     if isinstance(value, bool):
         return value
@@ -65,6 +74,8 @@ def integer(value: object, least: int = -MAX_INT32 - 1) -> int:
 
 def seconds(value: object) -> float:
     """A finite number of seconds; a datetime counts from the epoch."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, (float, int, datetime, Decimal, Real)) and not isinstance(value, bool):
         try:
             result = value.timestamp() if isinstance(value, datetime) else float(value)
@@ -75,7 +86,24 @@ def seconds(value: object) -> float:
     raise InvalidInputError(f"expected a finite number of seconds, got {show(value)}")
 
 
+def duration(value: object) -> float:
+    """Seconds or a timedelta, zero or more."""
+    if isinstance(value, datetime):
+        raise InvalidInputError(f"expected a length of time, got the date {value}")
+    if (result := seconds(value)) < 0:
+        raise InvalidInputError(f"{result:g} seconds is negative")
+    return result
+
+
+def positive_duration(value: object) -> float:
+    if not (result := duration(value)):
+        raise InvalidInputError("must be above zero")
+    return result
+
+
 Name = Annotated[str, name]
+Duration = Annotated[float, duration]
+PositiveDuration = Annotated[float, positive_duration]
 Count = Annotated[int, partial(integer, least=0)]
 PositiveCount = Annotated[int, partial(integer, least=1)]
 

@@ -1,7 +1,7 @@
 """Workloads and their pod sets."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from itertools import pairwise
 from math import inf
@@ -10,14 +10,29 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec.structs import force_setattr, replace
 
 from shunter.errors import InvalidInputError
+from shunter.model.checks import CheckState
 from shunter.model.constraints import AffinityTerm, Toleration
 from shunter.model.frozen import EMPTY, FrozenMap
 from shunter.model.quantity import Amount, AmountLike
 from shunter.model.template import PodAmounts, PodTemplate, pod_amounts
-from shunter.model.validation import MAX_INT32, Count, Model, Name, PositiveCount, first_repeat, instance_of, tuple_of
+from shunter.model.timeouts import TimeLimit, to_time_limit
+from shunter.model.validation import (
+    MAX_INT32,
+    Count,
+    Duration,
+    Model,
+    Name,
+    PositiveCount,
+    first_repeat,
+    from_base64,
+    instance_of,
+    tuple_of,
+)
+from shunter.model.wording import show
 
 MAX_POD_SETS = 32
 MAX_SLICE_LAYERS = 3
+MAX_PAYLOAD_BYTES = 2**20
 
 
 class TopologyRequest(Model, frozen=True, kw_only=True):
@@ -105,21 +120,42 @@ class PodSetAssignment(Model, frozen=True):
 
 
 class WorkloadStatus(Model, frozen=True, kw_only=True):
-    """What had happened to a workload before the scheduler first saw it."""
+    """What has happened to a workload. Given to a new one, it is the state in which the scheduler takes it over."""
 
     queue: Name | None = None  # the ClusterQueue that admitted it
     assignments: Sequence[PodSetAssignment] = ()
-    admitted_at: float | None = None
+    admitted_at: float | None = None  # when it got its quota
     evicted: bool = False
     finished: bool = False
     reclaimable: Mapping[Name, Count] = EMPTY  # pods that are done, by pod set
     unhealthy_nodes: Sequence[Name] = ()
     not_before: float | None = None
     requeued_at: float | None = None  # stands in for the creation time in queue order
+    reserved: bool = False  # it holds quota, but may not start yet
+    started_at: float | None = None  # when it was allowed to
+    checks: Mapping[Name, CheckState] = EMPTY
+    retry_at: float | None = None  # the end of the delay that a check asked for with "Retry"
+    node_selectors: Mapping[Name, Mapping[Name, str]] = EMPTY  # that checks have added, by pod set
+    ready: bool | None = None  # None: its pods have not been ready since it started
+    ready_changed_at: float | None = None
+    timeouts: Count = 0  # evictions for not being ready in time
+    run_seconds: Duration = 0.0  # of earlier runs
+    backoff: bool = False  # `not_before` is the end of a backoff
+    deactivated: Name | None = None  # why the scheduler did it
+    from_manifest: bool = False  # then the fields from `reserved` on count only with Config.controllers
 
     def _check(self) -> None:
         if (self.queue is None) != (not self.assignments):
             raise self._invalid("an admission needs both a queue and assignments")
+        if self.reserved and self.queue is None:
+            raise self._invalid("reserved: needs a queue and assignments")
+
+    def _without_controllers(self) -> "WorkloadStatus":
+        """What counts of it while `Config.controllers` is off."""
+        if not self.from_manifest:
+            return self
+        names = self.__struct_fields__
+        return WorkloadStatus(**{name: getattr(self, name) for name in names[: names.index("reserved")]})
 
 
 PodSetsLike = Mapping[str, AmountLike] | PodSet | Sequence[PodSet]
@@ -148,6 +184,14 @@ def _pod_sets(value: object) -> tuple[PodSet, ...]:
     return value if type(value) is tuple else pod_sets
 
 
+def _payload(value: object) -> bytes:
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise InvalidInputError(f"expected bytes, got {show(value)}")
+    if (size := memoryview(value).nbytes) > MAX_PAYLOAD_BYTES:
+        raise InvalidInputError(f"{size:,} bytes are more than the {MAX_PAYLOAD_BYTES:,} allowed")
+    return bytes(value)
+
+
 def _group_problem(pod_sets: Sequence[PodSet]) -> str | None:
     groups: dict[str, list[tuple[PodSet, TopologyRequest]]] = {}
     for pod_set in pod_sets:
@@ -169,24 +213,45 @@ def _group_problem(pod_sets: Sequence[PodSet]) -> str | None:
 class Workload(Model, frozen=True, gc=False):
     """A job: pod sets that are admitted all together or not at all.
 
-    >>> Workload("train", "team-a", {"gpu": 8}).pod_sets == (PodSet({"gpu": 8}),)
-    True
+    >>> one_pod = Workload("eval", "team-a", {"gpu": 1, "memory": "16Gi"})
+    >>> gang = Workload("train", "team-a", PodSet({"gpu": 8}, count=4), priority=10, time_limit=3600)
+
+    Times are seconds or datetimes, and lengths of time are seconds or timedeltas.
+
+    key             Names it in every call and decision.
+    queue           A ClusterQueue or, with a `namespace`, a LocalQueue there.
+    pod_sets        The requests of one pod, a PodSet, or a list of them.
+    priority        Higher goes first, and may evict lower. Default: that of `priority_class`, or 0.
+    created         Older goes first among equal priorities. Without it, the order of submission counts.
+    namespace       Where its LocalQueue and limit ranges are.
+    priority_class  The name of a WorkloadPriorityClass.
+    uid             Breaks the last ties of order.
+    active          False keeps it out of its queue, and evicts it if it runs.
+    gate            Any text keeps it out of its queue, and is given as the reason.
+    max_runtime     An estimate for Backfill queues. Nothing enforces it.
+    elastic         Whether a larger copy of it, a slice, may take its place while it runs.
+    replaces        For such a slice, the key of the running workload.
+    status          A WorkloadStatus, to take over a job that runs already.
+    time_limit      How long it may run in all, before it is evicted and deactivated. Kept as a TimeLimit.
+    payload         Up to 1 MiB of the host's own bytes, such as a command line. Snapshots keep them.
     """
 
     key: Name
-    queue: str  # a LocalQueue of its namespace; without a namespace, a ClusterQueue
+    queue: str
     pod_sets: Annotated[Sequence[PodSet], _pod_sets]
-    priority: int | None = None  # None: that of its priority class, or 0
+    priority: int | None = None
     created: float | None = None
     namespace: Name | None = None
     priority_class: Name | None = None
     uid: Name | None = None
     active: bool = True
-    gate: Name | None = None  # what keeps it out of its queue, if anything
-    max_runtime: float | None = None  # seconds
+    gate: Name | None = None
+    max_runtime: float | None = None
     elastic: bool = False
-    replaces: Name | None = None  # key of the running slice
+    replaces: Name | None = None
     status: WorkloadStatus | None = None
+    time_limit: Annotated[TimeLimit, to_time_limit] | None = None
+    payload: Annotated[bytes, _payload, from_base64] | None = None
 
     if TYPE_CHECKING:
 
@@ -202,10 +267,12 @@ class Workload(Model, frozen=True, gc=False):
             uid: str | None = ...,
             active: bool = ...,
             gate: str | None = ...,
-            max_runtime: float | None = ...,
+            max_runtime: float | timedelta | None = ...,
             elastic: bool = ...,
             replaces: str | None = ...,
             status: WorkloadStatus | None = ...,
+            time_limit: float | timedelta | TimeLimit | None = ...,
+            payload: bytes | None = ...,
         ) -> None: ...
 
     def __post_init__(self) -> None:
@@ -224,6 +291,8 @@ class Workload(Model, frozen=True, gc=False):
             and (runtime is None or (type(runtime) is float and 0 < runtime < inf))
             and self.namespace is self.priority_class is self.uid is self.gate is self.replaces is None
             and self.status is None
+            and self.time_limit is None
+            and self.payload is None
             and self.active is True
             and self.elastic is False
             and type(pod_sets) is tuple
@@ -253,6 +322,9 @@ class Workload(Model, frozen=True, gc=False):
             # Scaling down can leave a stale count behind (Kueue issue 12670).
             if done > counts[name] and not self.elastic:
                 raise self._invalid(f"status: {done} pods of {name!r} are reclaimable, but it has {counts[name]}")
+        for name in status.node_selectors:
+            if name not in counts:
+                raise self._invalid(f"status: node selectors name {name!r}, but the pod sets are {list(counts)}")
         assigned = [assignment.name for assignment in status.assignments]
         if assigned and assigned != list(counts):
             if sorted(assigned) != sorted(counts):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from shunter.sim import Result, compare
-from shunter.sim._units import format_duration, format_work
-from shunter.sim._variants import variants_of
+from shunter.sim.units import format_duration, format_work
+from shunter.sim.variants import variants_of
 
 TRACES = Path(__file__).resolve().parents[2] / "shared" / "traces"
 SMALL, LARGE = "1", "17-64"

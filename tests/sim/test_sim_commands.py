@@ -6,7 +6,7 @@ from sim_samples import cluster_queue, figures, kueue_workload, manifest, shunte
 
 from shunter import InvalidInputError
 from shunter.sim._routing import kubernetes_name
-from shunter.sim._variants import variants_of
+from shunter.sim.variants import variants_of
 
 ROWS = "id,submit,runtime,gpus,team\n=1+1,0,7200,4,6214e9\nb,0,7200,4,Équipe [red]\x1b[2J\nc,0,60,8,@team\nd,0,0,1,x\n"
 
@@ -105,7 +105,7 @@ def test_a_starting_cluster_file_covers_all_that_workloads_ask_for(tmp_path):
     dump = write_list(tmp_path, "dump.json", kueue_workload("a", 0, 1, 2), kueue_workload("b", 0, 2, 3))
     cluster = write(tmp_path, "cluster.yaml", shunter_command("init-cluster", dump).stdout)
     summary = figures(dump, "--cluster", cluster)
-    assert (summary["jobs"], summary["meanWait"]) == (2, 30)
+    assert (summary["jobs"], summary["meanWait"]) == (2, 30.5)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ from sim_samples import jobs
 from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, Scheduler, simulate
 from shunter.sim import EvictionLoopError, _run, compare
 from shunter.sim._engine import Engine
+from shunter.sim._site import Site
 from shunter.sim._timeline import Level
 
 BLOCKED_HEAD = jobs((0, 100, 3), (1, 10, 4), (2, 500, 1, "a", 0, 600), (3, 50, 1, "a", 0, 200))
@@ -68,6 +70,40 @@ def test_priority_preempts_only_when_asked():
 def test_a_queue_admits_one_job_in_each_cycle():
     trace = jobs((0, 100, 1), (0, 100, 1), (0.5, 100, 1), (50, 100, 1))
     assert simulate(trace, capacity=4, cycle_time="2s").start.tolist() == [2, 4, 6, 52]
+
+
+def test_ends_are_heard_of_in_batches_while_jobs_wait():
+    trace = jobs((0, 10, 1), (0, 10.5, 1), (1, 5, 1), (1, 5, 1), (16.5, 1, 2))
+    assert simulate(trace, capacity=2, wake_delay=1).start.tolist() == [0, 0, 11, 11, 16.5]
+
+
+def test_a_job_holds_its_quota_while_it_is_provisioned():
+    result = simulate(jobs((0, 100, 1), (0, 100, 1)), capacity=1, provision_time="1m")
+    assert (result.wait.tolist(), result.end.tolist()) == ([60, 220], [160, 320])
+
+
+def test_a_job_evicted_while_it_is_provisioned_loses_no_work():
+    result = simulate(jobs((0, 100, 1), (10, 5, 1, "a", 9)), capacity=1, provision_time=60, preemption="priority")
+    assert (result.start.tolist(), result.lost_work.tolist(), result.evictions.tolist()) == ([135, 70], [0, 0], [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("site", "starts"),
+    [
+        (Site(), [0, 10, 20]),
+        (Site(usable=[(5, 0), (50, 0.5), (1000, 1)]), [0, 50, 100]),
+        (Site(most_jobs={"*": 1}), [0, 100, 20]),
+        (Site(most_amount={"a": 0.5}), [0, 100, 20]),
+        (Site(start_delay=7), [7, 17, 27]),
+        (Site(hours=[(100, [2])]), [0, 7200, 20]),
+    ],
+)
+def test_what_a_site_imposes(site, starts):
+    trace = jobs((0, 100, 1, "a"), (10, 200, 1, "a"), (20, 100, 1, "b"))
+    assert (
+        simulate(trace, capacity=4, queue_map={"*": "all"}, site=replace(site, limit_by="team")).start.tolist()
+        == starts
+    )
 
 
 def test_arrival_rate():
@@ -130,6 +166,8 @@ OPTIONS = st.fixed_dictionaries(
         "fair_sharing": st.booleans(),
         "stop_time": st.sampled_from([0, 7]),
         "cycle_time": st.sampled_from([0, 2]),
+        "wake_delay": st.sampled_from([0, 3]),
+        "provision_time": st.sampled_from([0, 4]),
         "checkpoint": st.sampled_from([0, 10]),
         "node_mtbf": st.sampled_from([0, 0, 60]),
     }

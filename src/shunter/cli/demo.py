@@ -10,7 +10,7 @@ def demo(report: Annotated[Path | None, option("FILE", "Write an HTML page with 
     """Compare three policies on a built-in example."""
     from shunter import sim
     from shunter.cli import outcomes as show
-    from shunter.sim._demo import SETTINGS, VARIANTS, demo_trace
+    from shunter.sim.demo import SETTINGS, VARIANTS, demo_trace
 
     check_output("--report", report)
     if report:

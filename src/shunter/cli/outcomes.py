@@ -13,11 +13,12 @@ from shunter import sim
 from shunter.cli.commands import tell
 from shunter.cli.console import console, print_json
 from shunter.model.wording import printable
-from shunter.sim import Result
-from shunter.sim import _tables as tables
-from shunter.sim._compare import Outcome, first_within
-from shunter.sim._engine import Progress
-from shunter.sim._units import format_duration, format_work, noun
+from shunter.sim import Result, tables
+from shunter.sim.units import format_duration, format_work, noun
+from shunter.sim.variants import first_within
+
+Outcome = Result | sim.EvictionLoopError
+Progress = Callable[[int, int], None]
 
 _HEADING_WIDTH = 7
 

@@ -1,15 +1,26 @@
 """`shunter simulate`."""
 
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from shunter.cli import demo, init_cluster
-from shunter.cli import trace_options as shared
 from shunter.cli.commands import SeveralValues
-from shunter.cli.trace_options import Text, Texts, option
+from shunter.cli.option_groups import option_groups
+from shunter.cli.trace_options import (
+    QueueOptions,
+    Text,
+    Texts,
+    TraceFile,
+    TraceOptions,
+    check_extra,
+    check_output,
+    option,
+    settings_in,
+)
 from shunter.errors import InvalidInputError
 
 EVICTION_LOOP = 1
@@ -21,50 +32,85 @@ def register(app: typer.Typer) -> None:
     app.command()(demo.demo)
 
 
-def simulate(
-    context: typer.Context,
-    trace: shared.TraceFile,
-    capacity: shared.Capacity = None,
-    cluster: Annotated[Texts, option("FILE...", "Manifests to use, in place of a queue for each team.")] = None,
-    nodes: Annotated[Texts, option("FILE...", "A CSV list of nodes, such as Alibaba's, to place the jobs on.")] = None,
-    node_size: Annotated[Text, option("N", "Place the jobs on equal nodes of this many GPUs or CPUs.")] = None,
-    shares: shared.Shares = None,
-    queue_by: shared.QueueBy = None,
-    queue_map: shared.QueueMap = None,
-    resource_map: Annotated[Texts, option("OURS=THEIRS...", "The cluster's name for gpu, cpu or memory.")] = None,
-    strategy: Annotated[Text, option("NAME", "best-effort-fifo (default), strict-fifo or backfill.")] = None,
-    estimates: Annotated[Text, option("exact|user", "What backfill plans with. Default: user, if known.")] = None,
-    preemption: Annotated[Text, option("POLICY", "never (default), priority, reclaim or all.")] = None,
+@dataclass(frozen=True)
+class ClusterOptions:
+    cluster: Annotated[Texts, option("FILE...", "Manifests to use, in place of a queue for each team.")] = None
+    nodes: Annotated[Texts, option("FILE...", "A CSV list of nodes, such as Alibaba's, to place the jobs on.")] = None
+    node_size: Annotated[Text, option("N", "Place the jobs on equal nodes of this many GPUs or CPUs.")] = None
+    queue_map: Annotated[Texts, option("TEAM=QUEUE...", "Send a team's jobs to a queue. TEAM may end in *.")] = None
+    resource_map: Annotated[Texts, option("OURS=THEIRS...", "The cluster's name for gpu, cpu or memory.")] = None
+
+
+@dataclass(frozen=True)
+class PolicyOptions:
+    strategy: Annotated[Text, option("NAME", "best-effort-fifo (default), strict-fifo or backfill.")] = None
+    estimates: Annotated[Text, option("exact|user", "What backfill plans with. Default: user, if known.")] = None
+    preemption: Annotated[Text, option("POLICY", "never (default), priority, reclaim or all.")] = None
     fair_sharing: Annotated[
         bool | None, typer.Option(help="Order and preempt by each queue's share.", show_default=False)
-    ] = None,
-    improvements: Annotated[Text, option("all|NAME,...", "Decide better than Kueue does. Default: none.")] = None,
-    cycle_time: Annotated[Text, option("TIME", "How long a scheduling cycle takes, as in 50ms.")] = None,
-    stop_time: Annotated[Text, option("TIME", "How long a victim takes to stop, as in 30s.")] = None,
-    checkpoint: Annotated[Text, option("TIME", "How often jobs save their work. Default: never.")] = None,
-    node_mtbf: Annotated[Text, option("TIME", "Let each node fail this often on average, as in 60d.")] = None,
-    repair_time: Annotated[Text, option("TIME", "How long a failed node is away. Default: 1h.")] = None,
-    arrival_rate: Annotated[Text, option("FACTOR", "Let jobs arrive this many times as fast.")] = None,
-    seed: Annotated[Text, option("N", "For the node failures. Default: 0.")] = None,
+    ] = None
+    improvements: Annotated[Text, option("all|NAME,...", "Decide better than Kueue does. Default: none.")] = None
+
+
+@dataclass(frozen=True)
+class DelayOptions:
+    cycle_time: Annotated[Text, option("TIME", "How long a scheduling cycle takes, as in 50ms.")] = None
+    wake_delay: Annotated[
+        Text, option("TIME", "How long waiting jobs take to hear of an end. Default: 1s for Workloads, else 0.")
+    ] = None
+    provision_time: Annotated[Text, option("TIME", "How long a job holds its quota before it starts.")] = None
+    stop_time: Annotated[Text, option("TIME", "How long a victim takes to stop, as in 30s.")] = None
+    checkpoint: Annotated[Text, option("TIME", "How often jobs save their work. Default: never.")] = None
+    node_mtbf: Annotated[Text, option("TIME", "Let each node fail this often on average, as in 60d.")] = None
+    repair_time: Annotated[Text, option("TIME", "How long a failed node is away. Default: 1h.")] = None
+    arrival_rate: Annotated[Text, option("FACTOR", "Let jobs arrive this many times as fast.")] = None
+    seed: Annotated[Text, option("N", "For the node failures. Default: 0.")] = None
+
+
+@dataclass(frozen=True)
+class VariantOptions:
     compare: Annotated[
         Texts, option("'SETTING=VALUE ...'", "Also run with these options changed. Repeat it for more variants.")
-    ] = None,
-    sweep: Annotated[
-        Text, option("SETTING=VALUES", "Vary one option: capacity=256,512 or capacity=256..768:64.")
-    ] = None,
-    p95_under: Annotated[Text, option("TIME", "Name the first variant whose p95 wait is below this.")] = None,
-    workers: Annotated[int | None, option("N", "Processes for the variants. Default: one for each CPU.")] = None,
-    ray: Annotated[bool, typer.Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS, or a local one.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False,
-    jobs_csv: Annotated[Path | None, option("FILE", "Write a row for each job.")] = None,
-    report: Annotated[Path | None, option("FILE", "Write an HTML page with charts.")] = None,
-    format: shared.Format = None,
-    columns: shared.Columns = None,
-    map: shared.Map = None,
-    date_format: shared.DateFormat = None,
-    duration_unit: shared.DurationUnit = None,
-    decimal: shared.DecimalMark = None,
-    encoding: shared.Encoding = None,
+    ] = None
+    sweep: Annotated[Text, option("SETTING=VALUES", "Vary one option: capacity=256,512 or capacity=256..768:64.")] = (
+        None
+    )
+    p95_under: Annotated[Text, option("TIME", "Name the first variant whose p95 wait is below this.")] = None
+    workers: Annotated[int | None, option("N", "Processes for the variants. Default: one for each CPU.")] = None
+    ray: Annotated[bool, typer.Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS, or a local one.")] = False
+
+    def goal(self) -> float | None:
+        from shunter.sim.scenario import duration
+
+        try:
+            return None if self.p95_under is None else duration(self.p95_under)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"--p95-under: {error}") from None
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False
+    jobs_csv: Annotated[Path | None, option("FILE", "Write a row for each job.")] = None
+    report: Annotated[Path | None, option("FILE", "Write an HTML page with charts.")] = None
+
+    def check(self, *inputs: str | Path) -> None:
+        check_output("--jobs-csv", self.jobs_csv, *inputs)
+        check_output("--report", self.report, *inputs, *filter(None, [self.jobs_csv]))
+        if self.report:
+            check_extra("--report", "matplotlib", "report")
+
+
+@option_groups
+def simulate(
+    trace: TraceFile,
+    queues: QueueOptions,
+    placing: ClusterOptions,
+    policies: PolicyOptions,
+    delays: DelayOptions,
+    varying: VariantOptions,
+    output: OutputOptions,
+    reading: TraceOptions,
 ) -> None:
     """Replay a job history under other quotas or policies.
 
@@ -72,42 +118,37 @@ def simulate(
     """
     from shunter import sim
     from shunter.cli import outcomes as show
-    from shunter.sim._scenario import Scenario, duration
-    from shunter.sim._variants import variants_of
+    from shunter.sim.scenario import Scenario
+    from shunter.sim.variants import variants_of
 
-    settings, variants = shared.settings_in(context.params), variants_of(compare or (), sweep)
+    settings = settings_in(queues, placing, policies, delays)
+    variants, goal = variants_of(varying.compare or (), varying.sweep), varying.goal()
     for changes in variants.values():
         Scenario().changed(settings | changes)  # A typing error shouldn't have to wait for the trace.
-    try:
-        goal = None if p95_under is None else duration(p95_under)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--p95-under: {error}") from None
-    inputs = [trace, *(cluster or ()), *(nodes or ())]
-    shared.check_output("--jobs-csv", jobs_csv, *inputs)
-    shared.check_output("--report", report, *inputs, *filter(None, [jobs_csv]))
-    if report:
-        shared.check_extra("--report", "matplotlib", "report")
-    if ray:
-        shared.check_extra("--ray", "ray", "ray")
+    output.check(trace, *(placing.cluster or ()), *(placing.nodes or ()))
+    if varying.ray:
+        check_extra("--ray", "ray", "ray")
 
     with show.progress_bar("Reading") as bar:
-        history = shared.load_trace(context.params)
+        history = reading.load(trace)
         started, progress = time.perf_counter(), bar("Simulating")
-        outcomes = sim.compare(history, variants, workers=workers, ray=ray, progress=progress, **settings)
+        outcomes = sim.compare(
+            history, variants, workers=varying.workers, ray=varying.ray, progress=progress, **settings
+        )
         seconds = time.perf_counter() - started
 
-    results = outcomes if compare or sweep else next(iter(outcomes.values()))
+    results = outcomes if varying.compare or varying.sweep else next(iter(outcomes.values()))
     if isinstance(results, sim.EvictionLoopError):
         show.loop(results)
         raise typer.Exit(EVICTION_LOOP)
     # Files first: they shouldn't depend on anyone reading the output to its end.
-    if jobs_csv:
-        sim.write_jobs_csv(results, jobs_csv)
-    if report:
-        show.write_report(results, report, goal)
+    if output.jobs_csv:
+        sim.write_jobs_csv(results, output.jobs_csv)
+    if output.report:
+        show.write_report(results, output.report, goal)
     if isinstance(results, sim.Result):
-        show.single(results, goal, seconds, as_json)
+        show.single(results, goal, seconds, output.as_json)
     else:
-        show.comparison(results, goal, as_json)
+        show.comparison(results, goal, output.as_json)
     if not all(isinstance(outcome, sim.Result) for outcome in outcomes.values()):
         raise typer.Exit(EVICTION_LOOP)

@@ -1,7 +1,7 @@
 """The options that the commands which read a trace have in common."""
 
 import os
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -27,45 +27,55 @@ TraceFile = Annotated[
         metavar="TRACE", help="SWF, CSV, sacct output, Alibaba's pod list or a dump of Workloads; may be .gz."
     ),
 ]
-Capacity = Annotated[
-    Text, option("N", "GPUs, or CPUs if the jobs use none; or several, as in cpu=512,gpu=16,memory=2Ti.")
-]
-Shares = Annotated[Text, option("equal|usage", "How the teams' queues divide the capacity. Default: equal.")]
-QueueBy = Annotated[Text, option("COLUMN", "What decides a job's queue: account, partition, user, team, ... or none.")]
-QueueMap = Annotated[Texts, option("TEAM=QUEUE...", "Send a team's jobs to a queue. TEAM may end in *.")]
-Format = Annotated[Text, option("NAME", "swf, csv, sacct, alibaba or workloads. Default: by extension or header.")]
-Columns = Annotated[Text, option("NAME,...", "The columns of a file with no header, as in sacct's --format.")]
-Map = Annotated[Texts, option("FIELD=COLUMN...", "Say which column holds submit, runtime, gpus, cpus, team, ...")]
-DateFormat = Annotated[
-    Text, option("FORMAT", "day-first, month-first, seconds, milliseconds, spreadsheet or a strptime pattern.")
-]
-DurationUnit = Annotated[Text, option("ms|s|min|h|d", "The unit of durations that have none. Default: s.")]
-DecimalMark = Annotated[Text, option("point|comma", "The decimal mark, where the file leaves a doubt.")]
-Encoding = Annotated[Text, option("NAME", "The file's encoding, if not UTF-8.")]
 
 
-def load_trace(options: Mapping[str, Any]) -> "Trace":
-    from shunter.sim import read_trace
-    from shunter.sim._scenario import pairs
+@dataclass(frozen=True)
+class TraceOptions:
+    """How to read the file."""
 
-    try:
-        mapping = pairs(",".join(options["map"] or ()) or ())
-    except InvalidInputError as error:
-        raise InvalidInputError(f"--map: {error}") from None
-    given = ("format", "date_format", "duration_unit", "decimal", "encoding")
-    return read_trace(
-        options["trace"],
-        columns=options["columns"].split(",") if options["columns"] else (),
-        map=mapping,
-        **{name: options[name] for name in given if options[name]},
-    )
+    format: Annotated[
+        Text, option("NAME", "swf, csv, sacct, alibaba or workloads. Default: by extension or header.")
+    ] = None
+    columns: Annotated[Text, option("NAME,...", "The columns of a file with no header, as in sacct's --format.")] = None
+    map: Annotated[
+        Texts, option("FIELD=COLUMN...", "Say which column holds submit, runtime, gpus, cpus, team, ...")
+    ] = None
+    date_format: Annotated[
+        Text, option("FORMAT", "day-first, month-first, seconds, milliseconds, spreadsheet or a strptime pattern.")
+    ] = None
+    duration_unit: Annotated[Text, option("ms|s|min|h|d", "The unit of durations that have none. Default: s.")] = None
+    decimal: Annotated[Text, option("point|comma", "The decimal mark, where the file leaves a doubt.")] = None
+    encoding: Annotated[Text, option("NAME", "The file's encoding, if not UTF-8.")] = None
+
+    def load(self, path: Path) -> "Trace":
+        from shunter.sim import read_trace
+        from shunter.sim.scenario import pairs
+
+        try:
+            mapping = pairs(",".join(self.map or ()) or ())
+        except InvalidInputError as error:
+            raise InvalidInputError(f"--map: {error}") from None
+        given = {name: value for name, value in vars(self).items() if value}
+        given.update(columns=self.columns.split(",") if self.columns else (), map=mapping)
+        return read_trace(path, **given)
 
 
-def settings_in(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are settings of a simulation, if they were given."""
-    from shunter.sim._scenario import Scenario
+@dataclass(frozen=True)
+class QueueOptions:
+    """The queues that are made up for a trace's teams."""
 
-    return {name: options[name] for name in Scenario.__struct_fields__ if options.get(name) not in (None, (), [])}
+    capacity: Annotated[
+        Text, option("N", "GPUs, or CPUs if the jobs use none; or several, as in cpu=512,gpu=16,memory=2Ti.")
+    ] = None
+    shares: Annotated[Text, option("equal|usage", "How the teams' queues divide the capacity. Default: equal.")] = None
+    queue_by: Annotated[
+        Text, option("COLUMN", "What decides a job's queue: account, partition, user, team, ... or none.")
+    ] = None
+
+
+def settings_in(*groups: object) -> dict[str, Any]:
+    """The options that were given, from groups whose fields are settings of a simulation."""
+    return {name: value for group in groups for name, value in vars(group).items() if value not in (None, [])}
 
 
 def check_extra(option_name: str, module: str, extra: str) -> None:

@@ -22,9 +22,9 @@ from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload
 from shunter.scheduler import Scheduler
 from shunter.sim._readers import read_node_list
-from shunter.sim._scenario import MAIN_RESOURCE, Scenario
 from shunter.sim._timeline import Level
 from shunter.sim._trace import GPU, Labels, Trace, is_gpu
+from shunter.sim.scenario import MAIN_RESOURCE, Scenario
 
 T = TypeVar("T")
 Owner = ClusterQueue | Cohort
@@ -114,7 +114,7 @@ def build_cluster(trace: Trace, scenario: Scenario) -> Cluster:
     else:
         _name_resources(cluster, trace, scenario, {r for q in cluster.of_kind(ClusterQueue) for r in _covered(q)})
         for resource, amount in capacity.items():
-            _scale_quotas(cluster, cluster.resources.get(resource, resource), amount)
+            scale_quotas(cluster, cluster.resources.get(resource, resource), amount)
     if unlimited := [resource for resource in trace.resources() if resource not in cluster.resources]:
         if made_up:
             cluster.notes.append(f"Not limited: {', '.join(unlimited)}. To limit one, name it in --capacity.")
@@ -240,7 +240,7 @@ def apportion(total: int, weights: Sequence[Amount | float]) -> list[int]:
     return shares
 
 
-def _scale_quotas(cluster: Cluster, resource: str, capacity: int) -> None:
+def scale_quotas(cluster: Cluster, resource: str, capacity: int) -> None:
     """Keep the manifests' proportions, limits included."""
     nominals = [quota.nominal for _, _, quota in cluster.quotas(resource)]
     if not any(nominals):

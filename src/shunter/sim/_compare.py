@@ -15,8 +15,8 @@ from shunter.sim._engine import EvictionLoopError, Progress
 from shunter.sim._readers import FilePath
 from shunter.sim._result import Result
 from shunter.sim._run import as_trace, run
-from shunter.sim._scenario import Scenario
 from shunter.sim._trace import Trace
+from shunter.sim.scenario import Scenario
 
 MAX_VARIANTS = 200
 
@@ -95,14 +95,3 @@ def _on_ray(trace: Trace, scenarios: Sequence[Scenario], local_cpus: int) -> lis
             connection.enter_context(local_cluster({"num_cpus": local_cpus}))
         task, shared_trace = ray.remote(_outcome), ray.put(trace)
         return list(ray.get([task.remote(shared_trace, scenario) for scenario in scenarios]))
-
-
-def first_within(outcomes: Mapping[str, Outcome], p95_wait: float) -> str | None:
-    """The first variant whose p95 wait is under that, among those that ran as many jobs as any other.
-
-    A cluster too small for the largest jobs skips them, and could win by that alone.
-    """
-    results = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Result)}
-    most = max(map(len, results.values()), default=0)
-    complete = (name for name, result in results.items() if len(result) == most)
-    return next((name for name in complete if results[name].summary()["p95Wait"] < p95_wait), None)

@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
@@ -14,9 +15,10 @@ from shunter.errors import InvalidInputError, ShunterError
 from shunter.model.cluster import Node
 from shunter.model.workloads import Workload
 from shunter.scheduler import Decisions, Scheduler
+from shunter.sim._conditions import Conditions
 from shunter.sim._routing import Route
-from shunter.sim._scenario import Scenario
 from shunter.sim._trace import Shape
+from shunter.sim.scenario import Scenario
 
 LOOP_EVICTIONS = 50  # of one job, while nothing arrives, finishes, fails or is repaired
 SPARE_CYCLES, CYCLES_PER_JOB = 100_000, 1000  # Together they bound the cycles that decide nothing.
@@ -52,6 +54,7 @@ class Interruption(NamedTuple):
     end: float  # when it gave up its quota
     saved: float  # seconds of it that a checkpoint kept
     reason: str
+    had_started: bool  # or was still being provisioned
 
 
 @dataclass
@@ -71,10 +74,13 @@ class Jobs:
 class Engine:
     """Drives a scheduler through the jobs, and records when each ran."""
 
-    def __init__(self, scheduler: Scheduler, jobs: Jobs, scenario: Scenario, nodes: Sequence[Node]) -> None:
+    def __init__(
+        self, scheduler: Scheduler, jobs: Jobs, scenario: Scenario, nodes: Sequence[Node], conditions: Conditions
+    ) -> None:
         self._scheduler, self._jobs, self._scenario = scheduler, jobs, scenario
         total = len(jobs.submit)
         self.last_start = array("d", [math.nan]) * total
+        self._admitted = self.last_start[:]
         self.end = array("d", [math.nan]) * total
         self.interruptions: list[Interruption] = []
         self.now = jobs.submit[0]
@@ -84,13 +90,23 @@ class Engine:
         self._finishes: list[tuple[float, int]] = []  # heap; an entry that differs from `_due` is stale
         self._timers: list[tuple[float, int, Callable[[], None]]] = []  # heap of everything else
         self._timer_numbers = count()
-        self._arrived = self._finished = self._node_events = 0
+        self._arrived = self._waiting = self._finished = self._node_events = 0
 
         self._busy = False  # with a cycle that takes time
         self._fruitless = 0  # timed cycles in a row that changed something, but started and evicted nothing
         self._calm_since = 0  # the count of outside events when `_evictions` was last cleared
         self._evictions: Counter[int] = Counter()
         self._latest: deque[tuple[int, str | None, str]] = deque(maxlen=LOOP_EVICTIONS)
+
+        self._limits, self._unheard = conditions.limits, list[int]()
+        eligible = jobs.submit if conditions.eligible is None else conditions.eligible.tolist()
+        self._arrivals = (
+            enumerate(eligible)
+            if conditions.eligible is None
+            else iter(sorted(enumerate(eligible), key=lambda arrival: arrival[1]))
+        )
+        for time, objects in conditions.changes:
+            self._at(max(time, self.now), partial(self._apply, objects))
 
         self._nodes, self._down = nodes, set[str]()
         self._random = random.Random(scenario.seed)
@@ -100,10 +116,10 @@ class Engine:
     def run(self, progress: Progress | None = None) -> None:
         # This loop runs twice for every job, so it keeps what it can in local names and makes few calls.
         scheduler, finishes, timers, due, end = self._scheduler, self._finishes, self._timers, self._due, self.end
-        total, never, workload = len(self.end), math.inf, self._workload
+        total, never = len(self.end), math.inf
         decide = self._start_cycle if self._scenario.cycle_time else self._settle
-        arrivals = iter(self._jobs.submit)
-        next_arrival = next(arrivals)
+        arrivals, limits = self._arrivals, self._limits
+        newcomer, next_arrival = next(arrivals)
         while self._finished < total:
             now = next_arrival
             if finishes and finishes[0][0] < now:
@@ -116,20 +132,47 @@ class Engine:
             while finishes and finishes[0][0] == now:
                 job = heappop(finishes)[1]
                 if due[job] == now:
-                    scheduler.finish(f"{job + _FIRST_KEY}")
+                    self._end(job)
                     due[job], end[job], happened = _NOT_RUNNING, now, True
                     self._finished += 1
                     if progress and self._finished % _PROGRESS_EVERY == 0:
                         progress(self._finished, total)
             while next_arrival == now:
-                scheduler.submit(workload(self._arrived))
-                self._arrived += 1
-                next_arrival, happened = next(arrivals, never), True
+                for job in limits.arrive(newcomer) if limits else (newcomer,):
+                    self._submit(job)
+                (newcomer, next_arrival), happened = next(arrivals, (0, never)), True
             while timers and timers[0][0] == now:
                 heappop(timers)[2]()
                 happened = True
             if happened and scheduler.ready:
                 decide()
+
+    def _submit(self, job: int) -> None:
+        self._scheduler.submit(self._workload(job))
+        self._arrived += 1
+        self._waiting += 1
+
+    def _end(self, job: int) -> None:
+        if not (self._scenario.wake_delay and self._waiting):
+            return self._report_end(job)
+        if not self._unheard:
+            self._at(self.now + self._scenario.wake_delay, self._report_ends)
+        self._unheard.append(job)
+
+    def _report_ends(self) -> None:
+        for job in self._unheard:
+            self._report_end(job)
+        self._unheard.clear()
+
+    def _report_end(self, job: int) -> None:
+        self._scheduler.finish(_key(job))
+        for other in self._limits.end(job) if self._limits else ():
+            self._submit(other)
+
+    def _apply(self, objects: Sequence[object]) -> None:
+        self._node_events += 1
+        for item in objects:
+            self._scheduler.apply(item)
 
     def _workload(self, job: int) -> Workload:
         jobs = self._jobs
@@ -138,6 +181,7 @@ class Engine:
         if jobs.estimate is None:
             return Workload(key, queue, shape, jobs.priority[job], jobs.submit[job], namespace)
         estimate = self._remaining[job] if jobs.estimates_are_exact else jobs.estimate[job]
+        estimate += self._scenario.provision_time
         max_runtime = None if math.isnan(estimate) else estimate
         return Workload(key, queue, shape, jobs.priority[job], jobs.submit[job], namespace, max_runtime=max_runtime)
 
@@ -191,8 +235,10 @@ class Engine:
             # A gang whose lost pods got other nodes keeps its quota, but restarts like any other victim.
             if admission.revised and not self._interrupt(job, at, at, NODE_FAILURES):
                 continue
-            self.last_start[job] = at
-            self._due[job] = due = at + self._remaining[job]
+            self._waiting -= not admission.revised
+            self.last_start[job] = start = at + self._scenario.provision_time
+            self._admitted[job] = at
+            self._due[job] = due = start + self._remaining[job]
             heappush(self._finishes, (due, job))
         for eviction in decisions.preempted:
             self._evict(_job(eviction.key), at, self._scenario.stop_time, eviction.reason, eviction.by)
@@ -200,7 +246,7 @@ class Engine:
             self._evict(_job(eviction.key), at, self._scenario.stop_time, eviction.reason, None)
 
     def _evict(self, job: int, at: float, stop_time: float, reason: str, by: str | None) -> None:
-        at = max(at, self.last_start[job])
+        at = max(at, self._admitted[job])
         if self._interrupt(job, at, at + stop_time, reason):
             self._watch_for_loop(job, by, reason)
             self._at(at + stop_time, lambda: self._release(job))
@@ -209,17 +255,18 @@ class Engine:
         """Stop the job's progress, unless it finishes first."""
         if self._due[job] <= at:
             return False
-        start, interval = self.last_start[job], self._scenario.checkpoint
+        start, interval = min(self.last_start[job], at), self._scenario.checkpoint
         saved = (at - start) // interval * interval if interval else 0.0
         if saved >= self._remaining[job]:  # by rounding
             saved = 0.0
         self._remaining[job] -= saved
         self._due[job] = _NOT_RUNNING
-        self.interruptions.append(Interruption(job, start, stopped, saved, reason))
+        self.interruptions.append(Interruption(job, start, stopped, saved, reason, self.last_start[job] <= at))
         return True
 
     def _release(self, job: int) -> None:
         self._scheduler.release(_key(job))
+        self._waiting += 1
         if self._jobs.estimate is not None and self._jobs.estimates_are_exact and self._scenario.checkpoint:
             self._scheduler.submit(self._workload(job))
 
@@ -285,7 +332,7 @@ class Engine:
     def check_invariants(self) -> None:
         """Compare the loop's view of every job with the scheduler's. O(jobs); for tests."""
         self._scheduler.check_invariants()
-        assert len(self._scheduler) == self._arrived - self._finished
+        assert len(self._scheduler) == self._arrived - self._finished + len(self._unheard)
         assert self._finished == sum(not math.isnan(end) for end in self.end)
         pending_finishes = set(self._finishes)
         for job, due in enumerate(self._due):

@@ -1,16 +1,17 @@
 """A row for each job, for a spreadsheet or a data frame."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shunter.model.wording import printable
 from shunter.sim._compare import Outcome
 from shunter.sim._readers import FilePath
-from shunter.sim._result import Result
+from shunter.sim._result import COLUMNS, Result
 
-_FIGURES = ("size", "priority", "submit", "start", "end", "runtime", "wait", "recorded_wait", "evictions", "lost_work")
 _ROWS_AT_ONCE = 50_000
 
 
@@ -22,17 +23,17 @@ def write_jobs_csv(results: Result | Mapping[str, Outcome], path: FilePath) -> N
     with open(path, "w", encoding="utf-8-sig", newline="") as file:
         # A spreadsheet that splits at semicolons would find new cells in an unquoted name.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow([*["variant"] * named, "id", "queue", *_FIGURES])
-        for name, result in outcomes.items():
-            if not isinstance(result, Result):
-                continue
-            queue = np.array([_as_text(queue) for queue in result.queues.names], object)[result.queues.codes]
+        tables = {name: result.columns() for name, result in outcomes.items() if isinstance(result, Result)}
+        writer.writerow([*["variant"] * named, *next(iter(tables.values()), COLUMNS)])
+        for name, table in tables.items():
             variant = [_as_text(name)] * named
-            for first in range(0, len(result), _ROWS_AT_ONCE):
-                rows = slice(first, first + _ROWS_AT_ONCE)
-                figures = [map(_as_number, np.round(getattr(result, field)[rows], 6).tolist()) for field in _FIGURES]
-                columns = zip(map(_as_text, result.id[rows]), queue[rows], *figures, strict=True)
-                writer.writerows((*variant, *row) for row in columns)
+            for first in range(0, len(table["id"]), _ROWS_AT_ONCE):
+                columns = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in table.values())
+                writer.writerows((*variant, *row) for row in zip(*columns, strict=True))
+
+
+def _cells(column: NDArray[Any]) -> Iterator[float | str]:
+    return map(_as_text, column) if column.dtype == object else map(_as_number, np.round(column, 6).tolist())
 
 
 def _as_text(text: str) -> str:

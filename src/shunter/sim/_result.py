@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from shunter.sim._trace import Floats, Ints, Labels, SkippedRows
 
 SLOWDOWN_BOUND = 10  # seconds: shorter jobs count as this long
+COLUMNS = (
+    "id", "queue", "size", "priority", "submit", "start", "end", "runtime", "wait", "recorded_wait", "evictions",
+    "lost_work",
+)  # fmt: skip
 _SIZE_LIMITS = (0, 1, 4, 16, 64, 256)
 
 
@@ -63,6 +67,10 @@ class Result:
     def queue(self) -> NDArray[np.object_]:
         """The name of each job's ClusterQueue."""
         return np.array(self.queues.names, object)[self.queues.codes]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """A table with a row for each job, as in `pandas.DataFrame(result.columns())`."""
+        return {name: getattr(self, name) for name in COLUMNS}
 
     def by_queue(self) -> dict[str, Ints]:
         """The indexes of each queue's jobs."""

@@ -22,8 +22,8 @@ from shunter.model.wording import show
 from shunter.model.workloads import PodSet, Workload
 from shunter.scheduler import Scheduler
 from shunter.sim._cluster import Cluster, mapped_queue
-from shunter.sim._scenario import Scenario
 from shunter.sim._trace import CPU, LOCAL_QUEUE, Ints, Labels, Shape, SkippedRows, Trace
+from shunter.sim.scenario import Scenario
 
 _VALID_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 

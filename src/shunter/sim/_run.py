@@ -5,19 +5,23 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
 from shunter.model.improvements import IMPROVEMENTS
 from shunter.model.queues import ClusterQueue, Preemption
 from shunter.model.wording import show
 from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
+from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine, Jobs, Progress
 from shunter.sim._readers import FilePath, read_trace
 from shunter.sim._result import Interruptions, Result
 from shunter.sim._routing import Routing, route_jobs
-from shunter.sim._scenario import Scenario
 from shunter.sim._trace import Floats, Labels, Trace
-from shunter.sim._units import format_duration
+from shunter.sim.scenario import Scenario
+from shunter.sim.units import format_duration
+
+KUEUE_WAKE_DELAY = 1.0  # seconds for which Kueue gathers the events that wake parked workloads
 
 
 def simulate(trace: Trace | FilePath, *, progress: Progress | None = None, **settings: Any) -> Result:
@@ -40,7 +44,12 @@ def run(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> R
     cluster = build_cluster(trace, scenario)
     routing = route_jobs(trace, scenario, cluster)
     jobs = _jobs(trace, scenario, cluster, routing)
-    engine = Engine(cluster.scheduler(), jobs, scenario, cluster.nodes)
+    site, submit = scenario.site, np.frombuffer(jobs.submit)
+    conditions = site.impose(cluster, trace, routing.jobs, submit) if site else Conditions()
+    if scenario.wake_delay is None:
+        parks = any(queue.strategy != "StrictFIFO" for queue in cluster.of_kind(ClusterQueue))
+        scenario = replace(scenario, wake_delay=KUEUE_WAKE_DELAY * (parks and trace.shapes_are == "workloads"))
+    engine = Engine(cluster.scheduler(), jobs, scenario, cluster.nodes, conditions)
     engine.run(progress)
     return _result(trace, scenario, cluster, routing, jobs, engine)
 
@@ -93,7 +102,8 @@ def _result(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing
     cut_start, cut_end, saved = np.array([(cut.start, cut.end, cut.saved) for cut in cuts]).reshape(-1, 3).T
     lost_work = (cut_end - cut_start - saved) * size[cut_job]
     start = last_start.copy()
-    np.minimum.at(start, cut_job, cut_start)
+    had_started = np.array([cut.had_started for cut in cuts], bool)
+    np.minimum.at(start, cut_job[had_started], cut_start[had_started])
 
     def per_job(values: Floats) -> Floats:
         return np.bincount(cut_job, values, len(chosen)).astype(np.float64)
@@ -143,6 +153,8 @@ def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str
         "improvements": "all" if improvements == IMPROVEMENTS else ", ".join(improvements),
         "nodes": f"{len(cluster.nodes):,}" if cluster.nodes else "",
         "cycle time": _duration_or_nothing(scenario.cycle_time),
+        "wake delay": _duration_or_nothing(scenario.wake_delay or 0),
+        "provision time": _duration_or_nothing(scenario.provision_time),
         "stop time": _duration_or_nothing(scenario.stop_time),
         "checkpoint": _duration_or_nothing(scenario.checkpoint),
         "node MTBF": _duration_or_nothing(scenario.node_mtbf),

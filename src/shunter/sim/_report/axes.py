@@ -15,7 +15,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from shunter.model.wording import printable
 from shunter.sim._result import Result
 from shunter.sim._trace import Floats
-from shunter.sim._units import format_duration
+from shunter.sim.units import format_duration
 
 WIDTH = 11  # inches
 STEPS = 300  # in a time line, however many jobs there are

@@ -15,10 +15,10 @@ from shunter.model.wording import counted
 from shunter.sim._report import axes as look
 from shunter.sim._report.axes import BLUE, GREY, INK, ORANGE, PALETTE, RED, TimeAxis, label
 from shunter.sim._result import Result
-from shunter.sim._tables import busiest_queues
 from shunter.sim._timeline import Level
 from shunter.sim._trace import Floats, Ints
-from shunter.sim._units import format_amount, format_duration, format_work, noun
+from shunter.sim.tables import busiest_queues
+from shunter.sim.units import format_amount, format_duration, format_work, noun
 
 MAX_QUEUES = 16
 

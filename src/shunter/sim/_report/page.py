@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from shunter.model.wording import printable
-from shunter.sim import _tables as tables
-from shunter.sim._compare import Outcome, first_within
+from shunter.sim import tables
+from shunter.sim._compare import Outcome
 from shunter.sim._report import charts
 from shunter.sim._report.axes import STEPS, style, svg
 from shunter.sim._result import Result
-from shunter.sim._units import format_duration, format_work, noun
+from shunter.sim.units import format_duration, format_work, noun
+from shunter.sim.variants import first_within
 
 MAX_DETAILED_VARIANTS = 4
 

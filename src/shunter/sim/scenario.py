@@ -100,6 +100,12 @@ def _files_and_objects(value: object) -> tuple[Any, ...]:
     return validation.tuple_of(item, [value] if isinstance(value, str | os.PathLike | Model) else value)
 
 
+def _site(value: object) -> object:
+    from shunter.sim._site import Site  # It builds on the cluster, which builds on this module.
+
+    return validation.instance_of(Site, value)
+
+
 def _optional(rule: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: None if value is None else rule(value)
 
@@ -126,12 +132,16 @@ class Scenario(Model, frozen=True, kw_only=True):
     improvements: Annotated[Sequence[str] | None, _optional(_improvements)] = None
 
     cycle_time: Duration = 0.0
+    wake_delay: Annotated[float | None, _optional(duration)] = None
+    provision_time: Duration = 0.0
     stop_time: Duration = 0.0
     checkpoint: Duration = 0.0  # 0: never
     node_mtbf: Duration = 0.0  # 0: nodes don't fail
     repair_time: Duration = 3600.0
     arrival_rate: Annotated[float, _rate] = 1.0
     seed: Annotated[int, partial(_whole, 0)] = 0
+
+    site: Annotated[Any, _optional(_site)] = None  # what calibration found
 
     def changed(self, settings: Mapping[str, Any]) -> "Scenario":
         """A copy with these settings, spelled with dashes or underscores. None stands for 'as it is'."""
@@ -147,7 +157,7 @@ def setting_name(spelling: str) -> str:
     known: Iterable[str] = Scenario.__struct_fields__
     name = spelling.lstrip("-").replace("-", "_")
     if name not in known:
-        spellings = [field.replace("_", "-") for field in known]
+        spellings = [field.replace("_", "-") for field in known if field != "site"]
         raise InvalidInputError(
             f"{show(spelling)} is no setting{did_you_mean(spelling, spellings)}; there are {', '.join(spellings)}"
         )

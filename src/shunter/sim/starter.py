@@ -10,8 +10,8 @@ from shunter.model.queues import ClusterQueue
 from shunter.model.wording import printable
 from shunter.sim._cluster import COHORT, FLAVOR, build_cluster
 from shunter.sim._routing import kubernetes_name
-from shunter.sim._scenario import Scenario
 from shunter.sim._trace import GPU, Trace
+from shunter.sim.scenario import Scenario
 
 _API_VERSION = "kueue.x-k8s.io/v1beta2"
 _MANIFEST_NAMES = {GPU: "nvidia.com/gpu"}

@@ -1,15 +1,16 @@
-"""The variants that `--compare` and `--sweep` spell."""
+"""The variants that `--compare` and `--sweep` spell, and the choice among their outcomes."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 from shunter.errors import InvalidInputError
 from shunter.model.wording import show
-from shunter.sim._compare import MAX_VARIANTS
-from shunter.sim._scenario import setting_name
+from shunter.sim._compare import MAX_VARIANTS, Outcome
+from shunter.sim._result import Result
+from shunter.sim.scenario import setting_name
 
 BASELINE = "baseline"
 
@@ -61,3 +62,14 @@ def _expanded(item: str) -> list[str]:
         raise InvalidInputError(f"--sweep: {item} must rise, in at most {MAX_VARIANTS} steps")
     values = (first + step * index for index in range(int((last - first) / step) + 1))
     return [f"{match[1] or ''}{value.normalize():f}" for value in values]
+
+
+def first_within(outcomes: Mapping[str, Outcome], p95_wait: float) -> str | None:
+    """The first variant whose p95 wait is under that, among those that ran as many jobs as any other.
+
+    A cluster too small for the largest jobs skips them, and could win by that alone.
+    """
+    results = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Result)}
+    most = max(map(len, results.values()), default=0)
+    complete = (name for name, result in results.items() if len(result) == most)
+    return next((name for name in complete if results[name].summary()["p95Wait"] < p95_wait), None)

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from shunter.model.wording import counted
-from shunter.sim._compare import Outcome, first_within
+from shunter.sim._compare import Outcome
 from shunter.sim._result import Result
-from shunter.sim._units import format_amount, format_duration, format_work, noun
+from shunter.sim.units import format_amount, format_duration, format_work, noun
+from shunter.sim.variants import first_within
 
 MAX_QUEUE_ROWS, MAX_QUEUE_COLUMNS = 40, 5
 

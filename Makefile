@@ -1,18 +1,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SERVERS ?= build/servers
 KERNELS := $(shell find kernels -name '*.pyx' -o -name '*.pxd')
 
 # Arguments for pytest, such as BENCH='-k throughput --benchmark-autosave'.
 BENCH ?=
 
-.PHONY: demo test lint bench sanitize build tools clean
+.PHONY: demo test test-cluster lint bench sanitize build tools clean
 
 demo: build
 	$(BIN)/shunter demo --report demo-report.html
 
 test: tools
 	$(BIN)/pytest -q
+
+# Against a real etcd and kube-apiserver on loopback. `make test` skips these tests unless both are on the PATH.
+test-cluster: tools $(SERVERS)/bin/kube-apiserver
+	PATH="$(abspath $(SERVERS))/bin:$$PATH" $(BIN)/pytest -q -m '' tests/live
+
+$(SERVERS)/bin/kube-apiserver:
+	micromamba create --yes --quiet --prefix $(abspath $(SERVERS)) --override-channels --channel conda-forge \
+	etcd kubernetes-server kubernetes-client
 
 # cython-lint runs pycodestyle from the PATH, and mypy needs the kernels under the name that they are installed as.
 lint: tools

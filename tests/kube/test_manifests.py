@@ -7,11 +7,14 @@ from hypothesis import strategies as st
 from manifest_builders import KUEUE, groups, manifest, node, places, queue, racks, template, workload
 
 from shunter import (
+    AdmissionCheck,
+    CheckRule,
     ClusterQueue,
     Fungibility,
     InvalidInputError,
     PodSet,
     ShunterWarning,
+    TimeLimit,
     TopologyRequest,
     Workload,
     from_manifest,
@@ -95,11 +98,51 @@ def test_status():
     assert (status.requeued_at, status.not_before) == (NEW_YEAR + 9, NEW_YEAR + 60)
 
 
-def test_quota_without_a_passed_check():
+def test_a_workload_that_waits_for_checks():
     waiting = workload("w", running=True)
-    waiting["status"]["admissionChecks"] = [{"name": "provisioning", "state": "Pending"}]
-    with pytest.warns(ShunterWarning, match="admission check 'provisioning' is Pending"):
-        assert from_manifest(waiting).status.queue == "main"
+    waiting["status"]["admission"]["podSetAssignments"][0]["delayedTopologyRequest"] = "Pending"
+    waiting["status"]["admissionChecks"] = [
+        {"name": "nodes", "state": "Ready", "podSetUpdates": [{"name": "main", "nodeSelector": {"pool": "new"}}]},
+        {"name": "budget", "state": "Retry", "requeueAfterSeconds": 9, "lastTransitionTime": "2026-01-01T00:00:01Z"},
+    ]
+    status = from_manifest(waiting).status
+    assert (status.reserved, status.checks) == (True, {"nodes": "Ready", "budget": "Retry"})
+    assert (status.retry_at, status.node_selectors) == (NEW_YEAR + 10, {"main": {"pool": "new"}})
+    assert status._without_controllers() == from_manifest(workload("w", running=True)).status
+
+
+@pytest.mark.parametrize(
+    ("condition", "ready"), [(("True", "Started"), True), (("False", "WaitForRecovery"), False), (("False", "x"), None)]
+)
+def test_the_clocks_of_a_running_workload(condition, ready):
+    running = workload("w", second=3, running=True, conditions=["Admitted", "PodsReady"])
+    running["spec"]["maximumExecutionTimeSeconds"] = 60
+    running["status"] |= {"accumulatedPastExecutionTimeSeconds": 20, "requeueState": {"count": 2}}
+    running["status"]["conditions"][1] |= dict(zip(("status", "reason"), condition, strict=True))
+    read = from_manifest(running)
+    assert (read.max_runtime, read.time_limit) == (60, TimeLimit(60, from_manifest=True))
+    status = read.status
+    assert (status.started_at, status.ready, status.run_seconds, status.timeouts) == (NEW_YEAR + 3, ready, 20, 2)
+
+
+def test_checks_and_usage():
+    strategy = {"admissionChecks": [{"name": "a", "onFlavors": ["default"]}]}
+    scope = {"admissionMode": "UsageBasedAdmissionFairSharing"}
+    read = from_manifest(queue(admissionChecksStrategy=strategy, admissionScope=scope)[0])
+    assert (read.checks, read.usage_based) == ((CheckRule("a", ["default"], from_manifest=True),), True)
+    assert from_manifest(manifest("ClusterQueue", "q", {"admissionChecks": ["a"]}, OLD)).checks[0].name == "a"
+    broken = {"conditions": [{"type": "Active", "status": "False"}]}
+    check = manifest("AdmissionCheck", "a", {"controllerName": f"{KUEUE}/provisioning-request"}, status=broken)
+    assert from_manifest(check) == AdmissionCheck("a", active=False, provisions=True)
+    usage = {"consumedResources": {"cpu": "1500m"}, "lastUpdate": "2026-01-01T00:00:00Z"}
+    status = {"fairSharing": {"admissionFairSharingStatus": usage}}
+    local = from_manifest(manifest("LocalQueue", "l", {"fairSharing": {"weight": "2"}}, status=status))
+    assert (local.weight, local.consumed, local.sampled_at) == (2, {"cpu": 1.5}, NEW_YEAR)
+
+
+def test_spelling_out_what_is_implied_is_an_edit():
+    assert from_manifest(queue(fairSharing={"weight": 1})[0]) != from_manifest(queue()[0])
+    assert from_manifest(queue(stopPolicy="None")[0]) == from_manifest(queue()[0])  # The API server fills this in.
 
 
 def test_annotations_and_holds():
@@ -137,8 +180,7 @@ def test_nodes():
     ("item", "message"),
     [
         (queue(cohort="lab")[0], "ClusterQueue 'main': unknown field 'spec.cohort'.*did you mean 'cohortName'"),
-        (queue(admissionChecksStrategy={"admissionChecks": [{"name": "a"}]})[0], "admissionChecksStrategy is not"),
-        (queue(admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})[0], "admission fair sharing"),
+        (manifest("AdmissionCheck", "a", {"controllerName": f"{KUEUE}/multikueue"}), "MultiKueue is not modelled"),
         (workload("w", pod_set={"template": template(resourceClaims=[{"name": "gpu"}])}), "DRA"),
         (workload("w", pod_set={"template": template(nodeselector={})}), "did you mean 'nodeSelector'"),
         (manifest("LocalQueue", "l", api=f"{KUEUE}/v9"), "unknown version 'v9'"),

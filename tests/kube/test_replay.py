@@ -58,7 +58,7 @@ def test_events():
         ({"op": "cycel"}, "did you mean 'cycle'"),
         ({"op": "finish"}, "workload: is missing"),
         ({"op": "cycle", "at": float("nan")}, "at: expected a finite"),
-        ({"op": "configure", "version": 2}, "newer than this release"),
+        ({"op": "configure", "version": 3}, "newer than this release"),
         ({"op": "configure", "snapshot": "?"}, "not Base64"),
     ],
 )
@@ -142,6 +142,29 @@ def test_a_recording_can_start_from_a_running_scheduler(tmp_path):
 def test_a_version_1_log_still_replays():
     result = replay(Path(__file__).with_name("version_1.jsonl"))
     assert (result.exit_code, len(result.stdout.splitlines())) == (0, 10)
+
+
+def configured(**event):
+    replayer = Replayer()
+    replayer.feed({"op": "configure", **event})
+    return replayer
+
+
+def test_controllers_run_where_there_is_no_version():
+    events = [{}, {"native": {}}, {"config": {"controllers": False}}, {"version": 1}, {"version": 2, "config": {}}]
+    assert [configured(**event).scheduler.config.controllers for event in events] == [True, True, False, False, False]
+
+
+def test_version_1_knows_nothing_of_what_came_later():
+    with pytest.warns(ShunterWarning, match="admissionFairSharing is ignored"):
+        replayer = configured(version=1, config={"improvements": "all", "admissionFairSharing": {}})
+    assert (len(replayer.scheduler.config.improvements), replayer.scheduler.config.usage_sharing) == (12, None)
+    for event in [*SETUP, CYCLE, CYCLE]:
+        replayer.feed(event)
+    checked = queue(admissionChecksStrategy={"admissionChecks": [{"name": "a"}]}, fairSharing={})[0]
+    with pytest.warns(ShunterWarning, match="admission checks"):
+        replayer.feed({"op": "apply", "object": checked})
+    assert replayer.feed({"op": "pending"}) == {"active": [], "inadmissible": ["default/b"]}
 
 
 def test_a_failing_log_loses_no_decisions():

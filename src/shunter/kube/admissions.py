@@ -2,17 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any, get_args
 
 from shunter.kube.manifest import Manifest
 from shunter.kube.values import count, label, labels, timestamp, word, words
+from shunter.model.checks import CheckState
 from shunter.model.cluster import HOSTNAME
 from shunter.model.fields import Fields
 from shunter.model.frozen import EMPTY
-from shunter.model.validation import amounts, tuple_of
+from shunter.model.validation import amounts, one_of, tuple_of
 from shunter.model.workloads import PodSet, PodSetAssignment, WorkloadStatus
 
 _NOTHING = WorkloadStatus()
-_HISTORY = frozenset(("admission", "reclaimablePods", "requeueState", "unhealthyNodes"))
+_RUN_SECONDS, _OLD_RUN_SECONDS = "accumulatedPastExecutionTimeSeconds", "accumulatedPastExexcutionTimeSeconds"  # sic
+_HISTORY = frozenset(
+    (
+        "admission",
+        "admissionChecks",
+        "reclaimablePods",
+        "requeueState",
+        "unhealthyNodes",
+        _RUN_SECONDS,
+        _OLD_RUN_SECONDS,
+    )
+)
+
+check_state = partial(one_of, get_args(CheckState))
 
 
 def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatus | None:
@@ -27,10 +42,7 @@ def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatu
     unhealthy = [node.need("name", word) for node in fields.children("unhealthyNodes")]
     if unhealthy and [owner.get("kind", word) for owner in manifest.metadata.children("ownerReferences")] == ["Pod"]:
         fields.notes.append("its pod is placed afresh after the node failure, whereas Kueue never moves a bare pod")
-    for check in fields.children("admissionChecks") if admitted else ():
-        if (state := check.get("state", word)) != "Ready":
-            name = check.need("name", word)
-            fields.notes.append(f"counts as running, but its admission check {name!r} is {state}, so its pods wait")
+    controlled = _written_by_controllers(manifest, fields, conditions)
     status = fields.build(
         WorkloadStatus,
         queue=admission.need("clusterQueue", word) if admitted else None,
@@ -43,8 +55,61 @@ def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatu
         unhealthy_nodes=unhealthy or None,
         not_before=fields.child("requeueState").get("requeueAt", timestamp),
         requeued_at=_since(evicted) if goes_to_back else None,
+        from_manifest=bool(controlled),
+        **controlled,
     )
     return None if status == _NOTHING else status
+
+
+def _written_by_controllers(manifest: Manifest, fields: Fields, conditions: dict[str, Fields]) -> dict[str, Any]:
+    """Those fields of a WorkloadStatus that count only with `Config.controllers`, without the ones at their default."""
+    requeue, checks = fields.child("requeueState"), fields.children("admissionChecks")
+    states = {check.need("name", word): check.get("state", check_state) or "Pending" for check in checks}
+    found: dict[str, Any] = {
+        "timeouts": requeue.get("count", count),
+        "backoff": "requeueAt" in requeue,
+        "run_seconds": fields.get(_RUN_SECONDS, count) or fields.get(_OLD_RUN_SECONDS, count),
+        "deactivated": _deactivation_cause(conditions),
+    }
+    if "admission" not in fields:
+        found["checks"] = {name: state for name, state in states.items() if state == "Ready"}
+        return {name: value for name, value in found.items() if value}
+    assignments = fields.child("admission").children("podSetAssignments")
+    unplaced = any(item.raw.get("delayedTopologyRequest") == "Pending" for item in assignments)
+    # An admission with nothing to wait for is running, even where whoever wrote it left the condition out.
+    found["reserved"] = "Admitted" not in conditions and bool(checks or unplaced)
+    found["started_at"] = _since(conditions.get("Admitted"))
+    found["checks"] = states
+    found["retry_at"] = max(filter(None, map(_end_of_delay, checks)), default=None)
+    found["node_selectors"] = read_node_selectors(*checks) if unplaced else None
+    found = {name: value for name, value in found.items() if value}
+    readiness = manifest.conditions().get("PodsReady")
+    if readiness is not None and ("PodsReady" in conditions or readiness.raw.get("reason") == "WaitForRecovery"):
+        found |= {"ready": "PodsReady" in conditions, "ready_changed_at": _since(readiness)}
+    return found
+
+
+def _deactivation_cause(conditions: dict[str, Fields]) -> str | None:
+    if target := conditions.get("DeactivationTarget"):
+        return target.get("reason", word)
+    reason = conditions["Evicted"].get("reason", word) if "Evicted" in conditions else None
+    return (reason or "").partition("DeactivatedDueTo")[2]
+
+
+def _end_of_delay(check: Fields) -> float | None:
+    delay, since = check.get("requeueAfterSeconds", count), _since(check)
+    return since + delay if delay and since is not None and check.raw.get("state") == "Retry" else None
+
+
+def read_node_selectors(*checks: Fields) -> dict[str, dict[str, str]]:
+    """What the `podSetUpdates` of some checks add, by pod set."""
+    selectors: dict[str, dict[str, str]] = {}
+    for check in checks:
+        for update in check.children("podSetUpdates", ("name", "labels", "annotations", "nodeSelector", "tolerations")):
+            update.unsupported("tolerations", "pods are placed without them")
+            if selector := update.get("nodeSelector", labels):
+                selectors.setdefault(update.need("name", word), {}).update(selector)
+    return selectors
 
 
 def _since(condition: Fields | None) -> float | None:
@@ -53,8 +118,6 @@ def _since(condition: Fields | None) -> float | None:
 
 def _assignment(item: Fields, counts: dict[str, int]) -> PodSetAssignment:
     name, pods = item.get("name", word) or "main", item.get("count", count)
-    if item.get("delayedTopologyRequest", word) == "Pending":
-        item.unsupported("delayedTopologyRequest", "the workload holds its quota, but is never placed on nodes")
     return item.build(
         PodSetAssignment,
         name,

@@ -25,6 +25,11 @@ from shunter.model.workloads import Workload, WorkloadPriorityClass
 
 _CONTEXT_KINDS = {"PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
 
+KINDS_READ: dict[str, str] = {
+    kind: group for kind, (group, _) in (*READERS.items(), *JOB_KINDS.items())
+} | _CONTEXT_KINDS
+"""The API group of each kind that plays a part, besides Kueue's Configuration and its ConfigMap."""
+
 
 @dataclass
 class Cluster:
@@ -38,6 +43,7 @@ class Cluster:
     skipped: Counter[str] = field(default_factory=Counter)  # objects that play no part, by kind
     sources: dict[object, str] = field(default_factory=dict)  # file and line, by object or by workload key
     warnings: list[str] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)  # the manifests that all this was made from
 
 
 def load_cluster(paths: Iterable[str | PathLike[str]]) -> Cluster:
@@ -54,7 +60,7 @@ def assemble(documents: Sequence[Document], changes: Sequence[Document] = ()) ->
 
 class _Assembly:
     def __init__(self, entries: list[Entry]) -> None:
-        self.cluster = cluster = Cluster()
+        self.cluster = cluster = Cluster(entries=entries)
         self._by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
         self._workloads: dict[str, Workload] = {}
         self._derived: dict[Identity, list[str]] = {}

@@ -14,6 +14,7 @@ from shunter.kube.values import KUEUE, word
 _CONFIG_GROUP = f"config.{KUEUE}"
 _CLUSTER_WIDE = frozenset(
     (
+        "AdmissionCheck",
         "ClusterQueue",
         "Cohort",
         "Namespace",

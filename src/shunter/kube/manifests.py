@@ -15,6 +15,7 @@ __all__ = ["from_manifest"]
 
 READERS: dict[str, tuple[str, Callable[[Manifest], Model]]] = {
     "ResourceFlavor": (KUEUE, queues.read_flavor),
+    "AdmissionCheck": (KUEUE, queues.read_admission_check),
     "ClusterQueue": (KUEUE, queues.read_cluster_queue),
     "Cohort": (KUEUE, queues.read_cohort),
     "LocalQueue": (KUEUE, queues.read_local_queue),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shunter.scheduler import Admission, Decisions, Eviction
+    from shunter.scheduler import Admission, Eviction
 
 Json = dict[str, Any]
 
@@ -23,10 +23,17 @@ def preempted_json(victims: Iterable["Eviction"]) -> Json:
     return {victim.key: {"by": victim.by, "reason": victim.reason} for victim in victims}
 
 
-def decisions_json(decisions: "Decisions") -> Json:
+def decisions_json(decisions: Any) -> Json:
+    """The members that only checks, timers and holds can fill are left out while they are empty."""
+    rare = {
+        "reserved": {admission.key: admission_json(admission) for admission in getattr(decisions, "reserved", ())},
+        "deactivated": dict(getattr(decisions, "deactivated", ())),
+        "unreserved": dict(getattr(decisions, "unreserved", ())),
+    }
     return {
         "admitted": {admission.key: admission_json(admission) for admission in decisions.admitted},
         "preempted": preempted_json(decisions.preempted),
         "evicted": {eviction.key: eviction.reason for eviction in decisions.evicted},
         "replaced": dict(decisions.replaced),
+        **{name: member for name, member in rare.items() if member},
     }

@@ -1,10 +1,12 @@
-"""Manifests of flavors, queues, cohorts and priority classes."""
+"""Manifests of flavors, queues, cohorts, admission checks and priority classes."""
 
 from shunter.kube.manifest import Manifest
 from shunter.kube.pod_specs import read_requirements, read_taints, read_tolerations
-from shunter.kube.values import labels, word, words
+from shunter.kube.values import KUEUE, labels, timestamp, word, words
+from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.constraints import Selector
 from shunter.model.fields import Fields
+from shunter.model.frozen import EMPTY
 from shunter.model.quantity import Amount, parse_quantity
 from shunter.model.queues import (
     ClusterQueue,
@@ -16,9 +18,10 @@ from shunter.model.queues import (
     ResourceFlavor,
     ResourceGroup,
 )
-from shunter.model.validation import integer
+from shunter.model.validation import amounts, integer
 from shunter.model.workloads import WorkloadPriorityClass
 
+_USAGE_BASED = "UsageBasedAdmissionFairSharing"
 _QUEUE_FIELDS = """
     admissionChecksStrategy admissionScope concurrentAdmissionPolicy fairSharing flavorFungibility namespaceSelector
     preemption queueingStrategy resourceGroups stopPolicy
@@ -43,13 +46,8 @@ def read_flavor(manifest: Manifest) -> ResourceFlavor:
 def read_cluster_queue(manifest: Manifest) -> ClusterQueue:
     renamed = ["cohort", "admissionChecks"] if manifest.old else ["cohortName"]
     spec = manifest.child("spec", _QUEUE_FIELDS.split() + renamed)
-    checks = "workloads count as admitted once they have quota, though a check may delay or reject them"
-    spec.unsupported("admissionChecksStrategy", checks)
-    if manifest.old:
-        spec.unsupported("admissionChecks", checks)
     spec.unsupported("concurrentAdmissionPolicy", "a workload tries one flavor at a time and never migrates")
-    if spec.child("admissionScope").get("admissionMode", word) != "NoAdmissionFairSharing":
-        spec.unsupported("admissionScope", "admission fair sharing would order workloads by their queues' past usage")
+    scope = spec.child("admissionScope", ("admissionMode",))
     return ClusterQueue(
         manifest.name,
         _resource_groups(spec),
@@ -60,6 +58,46 @@ def read_cluster_queue(manifest: Manifest) -> ClusterQueue:
         _weight(spec),
         read_selector(spec, "namespaceSelector"),
         spec.choice("stopPolicy", "None", "Hold", "HoldAndDrain"),
+        _checks(spec, manifest.old),
+        scope.choice("admissionMode", "NoAdmissionFairSharing", _USAGE_BASED) == _USAGE_BASED,
+        _restated(spec),
+    )
+
+
+def _restated(spec: Fields) -> list[str]:
+    """The fields that are set to what their absence means. The API server fills in none of these."""
+    idle = {
+        "admissionChecksStrategy": not spec.child("admissionChecksStrategy").raw.get("admissionChecks"),
+        "admissionScope": spec.child("admissionScope").raw.get("admissionMode") != _USAGE_BASED,
+        "fairSharing": _weight(spec) == 1,
+    }
+    found = [field for field, is_idle in idle.items() if is_idle and field in spec]
+    if spec.child("flavorFungibility").raw.get("preference") == "BorrowingOverPreemption":
+        found.append("flavorFungibility.preference")
+    return found
+
+
+def _checks(spec: Fields, old: bool) -> list[CheckRule]:
+    strategy = spec.child("admissionChecksStrategy", ("admissionChecks",))
+    rules = [
+        rule.build(CheckRule, rule.need("name", word), flavors=rule.get("onFlavors", words), from_manifest=True)
+        for rule in strategy.children("admissionChecks", ("name", "onFlavors"))
+    ]
+    names = spec.get("admissionChecks", words) if old else None
+    if names and rules:
+        raise spec.invalid("admissionChecks", "can't be set together with admissionChecksStrategy")
+    return rules or [CheckRule(name, from_manifest=True) for name in dict.fromkeys(names or ())]
+
+
+def read_admission_check(manifest: Manifest) -> AdmissionCheck:
+    spec = manifest.child("spec", ("controllerName", "parameters", *["retryDelayMinutes"] * manifest.old))
+    controller = spec.get("controllerName", word)
+    if controller == f"{KUEUE}/multikueue":
+        manifest.notes.append("MultiKueue is not modelled: its workloads reserve quota here, and no worker is asked")
+    return AdmissionCheck(
+        manifest.name,
+        active="Active" not in manifest.conditions() or "Active" in manifest.true_conditions(),
+        provisions=controller == f"{KUEUE}/provisioning-request",
     )
 
 
@@ -71,14 +109,22 @@ def read_cohort(manifest: Manifest) -> Cohort:
         _resource_groups(spec),
         spec.get(parent[0], word) or spec.get(parent[-1], word) or None,
         _weight(spec),
+        _restated(spec),
     )
 
 
 def read_local_queue(manifest: Manifest) -> LocalQueue:
-    # Its weight counts only under admission fair sharing, which the ClusterQueue warns about.
     spec = manifest.child("spec", ("clusterQueue", "stopPolicy", "fairSharing"))
-    stop_policy = spec.choice("stopPolicy", "None", "Hold", "HoldAndDrain")
-    return LocalQueue(manifest.name, spec.get("clusterQueue", word) or "", manifest.namespace, stop_policy)
+    usage = manifest.child("status").child("fairSharing").child("admissionFairSharingStatus")
+    return LocalQueue(
+        manifest.name,
+        spec.get("clusterQueue", word) or "",
+        manifest.namespace,
+        spec.choice("stopPolicy", "None", "Hold", "HoldAndDrain"),
+        _weight(spec),
+        usage.get("consumedResources", amounts) or EMPTY,
+        usage.get("lastUpdate", timestamp),
+    )
 
 
 def read_priority_class(manifest: Manifest) -> WorkloadPriorityClass:

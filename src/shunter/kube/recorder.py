@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import partial
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self, TextIO, TypeVar
+from typing import Any, Self, TextIO, TypeVar, cast
 
 from shunter._core import snapshots
 from shunter.errors import InvalidInputError, ShunterError, ShunterWarning
 from shunter.kube.outcomes import decisions_json
 from shunter.kube.replay import LOG_VERSION
+from shunter.model.checks import CheckState
 from shunter.model.codec import encode
 from shunter.model.config import Config
 from shunter.model.validation import MAX_INT32, Model, seconds
@@ -111,6 +112,28 @@ class Recorder(Scheduler):
     def resize(self, key: str, count: int, pod_set: str | None = None) -> None:
         self._record(partial(super().resize, key, count, pod_set), "resize", workload=key, count=count, podSet=pod_set)
 
+    def report_check(
+        self,
+        key: str,
+        check: str,
+        state: CheckState,
+        now: float,
+        *,
+        retry_after: float | None = None,
+        node_selectors: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> None:
+        report = cast(Any, super()).report_check
+        call = partial(report, key, check, state, now, retry_after=retry_after, node_selectors=node_selectors)
+        updates = None
+        if isinstance(node_selectors, Mapping):
+            updates = [{"name": name, "nodeSelector": selector} for name, selector in node_selectors.items()]
+        answer = {"check": check, "state": state, "requeueAfterSeconds": retry_after, "podSetUpdates": updates}
+        self._record(call, "check", workload=key, at=now, **answer)
+
+    def report_ready(self, key: str, now: float, ready: bool = True) -> None:
+        call = partial(cast(Any, super()).report_ready, key, now, ready)
+        self._record(call, "podsReady", workload=key, at=now, ready=ready)
+
     def fail_node(self, name: str) -> Decisions:
         return self._record(partial(super().fail_node, name), "failNode", node=name)
 
@@ -148,4 +171,6 @@ class Recorder(Scheduler):
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
     return encode(value) if isinstance(value, Model) else int(value) if isinstance(value, Integral) else seconds(value)

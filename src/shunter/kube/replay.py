@@ -1,28 +1,32 @@
 """Drive a scheduler from a log of events. docs/replay.md describes the format."""
 
-from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, get_args
+
+from msgspec.structs import replace
 
 import shunter
 from shunter.errors import InvalidInputError, UnknownKeyError
+from shunter.kube import version_1
+from shunter.kube.admissions import check_state, read_node_selectors
 from shunter.kube.manifests import READERS, from_manifest
 from shunter.kube.outcomes import Json, decisions_json
 from shunter.kube.values import count, timestamp
 from shunter.model.codec import decode
-from shunter.model.config import Config
+from shunter.model.config import Config, to_config
 from shunter.model.fields import Fields, warn
-from shunter.model.validation import MAX_INT32, Model, flag, one_of, text
+from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text
+from shunter.results import State
 from shunter.scheduler import Scheduler
 
 __all__ = ["Replayer"]
 
-LOG_VERSION = 1
+LOG_VERSION = 2
 _FIELD_NAMES = """
-    active at config count expect failAdmissions failEvictions kind maxCycles name native node notBefore note object op
-    podSet priority queue snapshot version workload
+    active at check config count expect failAdmissions failEvictions kind maxCycles name native node notBefore note
+    object op podSet podSetUpdates priority queue ready requeueAfterSeconds snapshot state version workload
 """
 _FIELDS = frozenset(_FIELD_NAMES.split())
 
@@ -36,6 +40,7 @@ class Replayer:
 
     def __init__(self, scheduler: Scheduler | None = None) -> None:
         self.scheduler = Scheduler() if scheduler is None else scheduler
+        self._version = LOG_VERSION
         self._now = 0.0
 
     def feed(self, event: Mapping[str, Any]) -> Json | None:
@@ -49,21 +54,22 @@ class Replayer:
         return handler(self, fields)
 
     def _configure(self, event: Fields) -> None:
-        version = event.get("version", count) or LOG_VERSION
-        if version > LOG_VERSION:
+        version = event.get("version", count)
+        if version and version > LOG_VERSION:
             raise event.invalid("version", f"{version} is newer than this release, which reads up to {LOG_VERSION}")
         if "snapshot" in event:
-            self.scheduler = Scheduler.restore(event.need("snapshot", _base64))
+            self.scheduler = Scheduler.restore(event.need("snapshot", from_base64))
         else:
-            self.scheduler = Scheduler(event.get("native", partial(decode, Config)) or event.raw.get("config"))
-        self._now = 0.0
+            self.scheduler = Scheduler(_config(event, version))
+        self._version, self._now = version or LOG_VERSION, 0.0
 
     def _apply(self, event: Fields) -> None:
         if "native" in event:
             kind = _CLASSES[event.need("kind", partial(one_of, tuple(_CLASSES)))]
             self.scheduler.apply(event.need("native", partial(decode, kind)))
         else:
-            self.scheduler.apply(from_manifest(event.need("object", lambda manifest: manifest)))
+            thing = from_manifest(event.need("object", lambda manifest: manifest))
+            self.scheduler.apply(version_1.as_it_was_read(thing) if self._version == 1 else thing)
 
     def _update(self, event: Fields) -> None:
         changes = {field: event.raw.get(field) for field in ("priority", "queue", "active")}
@@ -100,6 +106,27 @@ class Replayer:
     def _admission_failed(self, event: Fields) -> None:
         self.scheduler.admission_failed(_key(event))
 
+    def _check(self, event: Fields) -> None:
+        now, answer = self._time(event), Fields(event.raw)
+        selectors = read_node_selectors(answer)
+        warn("event", answer.notes)
+        scheduler: Any = self.scheduler
+        scheduler.report_check(
+            _key(event),
+            event.need("check", text),
+            event.need("state", check_state),
+            now,
+            retry_after=event.get("requeueAfterSeconds", duration),
+            node_selectors=selectors or None,
+        )
+        self._now = now
+
+    def _pods_ready(self, event: Fields) -> None:
+        now = self._time(event)
+        scheduler: Any = self.scheduler
+        scheduler.report_ready(_key(event), now, event.get("ready", flag) is not False)
+        self._now = now
+
     def _fail_node(self, event: Fields) -> Json:
         now = self._time(event)
         result = decisions_json(self.scheduler.fail_node(event.need("node", text)))
@@ -130,7 +157,11 @@ class Replayer:
         return result
 
     def _pending(self, event: Fields) -> Json:
-        return {"active": sorted(self.scheduler.keys("active")), "inadmissible": sorted(self.scheduler.keys("parked"))}
+        keys: Any = self.scheduler.keys
+        result = {"active": sorted(keys("active")), "inadmissible": sorted(keys("parked"))}
+        if "backoff" in get_args(State) and (backoff := keys("backoff")):
+            result["backoff"] = sorted(backoff)
+        return result
 
     def _time(self, event: Fields) -> float:
         at = event.get("at", timestamp)
@@ -141,11 +172,17 @@ def _key(event: Fields) -> str:
     return event.need("workload", text)
 
 
-def _base64(value: object) -> bytes:
-    try:
-        return b64decode(text(value), validate=True)
-    except ValueError:
-        raise InvalidInputError("is not Base64") from None
+def _config(event: Fields, version: int | None) -> Config:
+    """Events with no version stand for a cluster, where Kueue's controllers run."""
+    if "native" in event:
+        config = event.need("native", partial(decode, Config))
+        if version is None and "controllers" not in event.raw["native"]:
+            config = replace(config, controllers=True)
+    else:
+        config = to_config(event.raw.get("config"), controllers=version is None)
+    if version == 1:
+        return version_1.as_it_was_configured(config, event.child("native" if "native" in event else "config"))
+    return config
 
 
 _CLASSES: dict[str, type[Model]] = {kind: getattr(shunter, kind) for kind in READERS}
@@ -161,6 +198,8 @@ _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "evict": Replayer._evict,
     "evictionFailed": Replayer._eviction_failed,
     "admissionFailed": Replayer._admission_failed,
+    "check": Replayer._check,
+    "podsReady": Replayer._pods_ready,
     "failNode": Replayer._fail_node,
     "cycle": Replayer._cycle,
     "settle": Replayer._settle,

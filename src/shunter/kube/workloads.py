@@ -8,6 +8,7 @@ from shunter.kube.manifest import Manifest
 from shunter.kube.pod_sets import read_pod_set, shared, template_shape
 from shunter.kube.values import KUEUE, count, label, timestamp, word
 from shunter.model.fields import Fields
+from shunter.model.timeouts import TimeLimit
 from shunter.model.validation import flag, integer
 from shunter.model.workloads import PodSet, Workload
 
@@ -23,7 +24,7 @@ def read_workload(manifest: Manifest) -> Workload:
     spec.unsupported("preemptionGates", "the workload may preempt as if its gates were open")
     for annotation in _UNSUPPORTED if annotations.raw else ():
         annotations.unsupported(annotation, "it is ignored, as with Kueue's default feature gates")
-    pod_sets = _pod_sets(spec)
+    pod_sets, limit = _pod_sets(spec), spec.get("maximumExecutionTimeSeconds", integer)
     return Workload(
         manifest.key,
         _shared_name(spec.get("queueName", word) or ""),
@@ -35,11 +36,18 @@ def read_workload(manifest: Manifest) -> Workload:
         metadata.get("uid", word) or None,
         active=spec.get("active", flag) is not False,
         gate=_gate(manifest, annotations),
-        max_runtime=spec.get("maximumExecutionTimeSeconds", integer),
+        max_runtime=limit,
         elastic=annotations.get(f"{KUEUE}/elastic-job", label) == "true",
         replaces=annotations.get(f"{KUEUE}/workload-slice-replacement-for", word) or None,
         status=read_status(manifest, pod_sets) if "status" in manifest else None,
+        time_limit=time_limit_of(limit),
     )
+
+
+@lru_cache(maxsize=1024)
+def time_limit_of(seconds: int | None) -> TimeLimit | None:
+    """A value that is out of range is left for `max_runtime` to refuse, under the name of the workload."""
+    return TimeLimit(seconds, from_manifest=True) if seconds and seconds > 0 else None
 
 
 @lru_cache(maxsize=16384)

@@ -1,5 +1,6 @@
 """Settings of one scheduler."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
@@ -19,8 +20,10 @@ from shunter.model.validation import (
     Model,
     Name,
     PositiveDuration,
+    duration,
     first_repeat,
     flag,
+    integer,
     name,
     one_of,
     text,
@@ -120,31 +123,39 @@ class Config(Model, frozen=True, kw_only=True):
 
 
 _SETTINGS = """
-    admissionFairSharing apiVersion clientConnection controller fairSharing featureGates health improvements
-    integrations internalCertManagement kind leaderElection manageJobsWithoutQueueName managedJobsNamespaceSelector
-    metadata metrics multiKueue namespace objectRetentionPolicies pprofBindAddress queueVisibility resources tls
-    visibilityServer waitForPodsReady webhook
+    admissionFairSharing apiVersion clientConnection controller controllers fairSharing featureGates health
+    improvements integrations internalCertManagement kind leaderElection manageJobsWithoutQueueName
+    managedJobsNamespaceSelector metadata metrics multiKueue namespace objectRetentionPolicies pprofBindAddress
+    queueVisibility resources tls visibilityServer waitForPodsReady webhook
 """
 
 
-def to_config(value: Config | Mapping[str, Any] | None) -> Config:
+def to_config(value: Config | Mapping[str, Any] | None, controllers: bool = False) -> Config:
     """Accept a Config, nothing, or a mapping spelled like Kueue's Configuration (v1beta1 or v1beta2)."""
     if isinstance(value, Config):
         return value
     try:
         settings = Fields({} if value is None else value)
-        config = read_config(settings)
+        config = read_config(settings, controllers)
     except InvalidInputError as error:
         raise InvalidInputError(f"Configuration: {error}") from None
     warn("Configuration", settings.notes)
     return config
 
 
-def read_config(settings: Fields) -> Config:
+def read_config(settings: Fields, controllers: bool = False) -> Config:
+    """`controllers` is the value of that setting unless the mapping has its own."""
     settings.expect(_SETTINGS.split())
-    settings.unsupported("admissionFairSharing", "queues that use it are ordered by priority and age, not past usage")
-    if _enabled(settings, "waitForPodsReady"):
-        settings.unsupported("waitForPodsReady", "admissions don't wait for earlier pods, and slow starters stay")
+    if "controllers" in settings:
+        controllers = settings.need("controllers", flag)
+    gates, pods_ready = _gates(settings.child("featureGates")), None
+    if not _enabled(settings, "waitForPodsReady"):
+        if controllers and (_is_old(settings) or "waitForPodsReady" in settings):
+            gates["DisableWaitForPodsReady"] = True
+    elif controllers:
+        pods_ready = _pods_ready(settings)
+    else:
+        settings.notes.append('waitForPodsReady is ignored without "controllers": true, which needs report_ready calls')
     resources = settings.child(
         "resources", ("deviceClassMappings", "excludeResourcePrefixes", "quotaCheckStrategy", "transformations")
     )
@@ -155,7 +166,7 @@ def read_config(settings: Fields) -> Config:
     return settings.build(
         Config,
         fair_sharing=fair_sharing if _enabled(settings, "fairSharing") else None,
-        feature_gates=_gates(settings.child("featureGates")),
+        feature_gates=gates,
         excluded_prefixes=resources.get("excludeResourcePrefixes", partial(tuple_of, text)),
         transformations=[
             rule.build(
@@ -169,7 +180,62 @@ def read_config(settings: Fields) -> Config:
         ],
         ignore_undeclared=check == "IgnoreUndeclared",
         improvements=settings.get("improvements", chosen_improvements),
+        controllers=controllers,
+        pods_ready=pods_ready,
+        usage_sharing=_usage_sharing(settings),
     )
+
+
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = rf"(\d++\.?+\d*+|\.\d++)({'|'.join(_SECONDS_IN)})"
+
+
+def written_duration(value: object) -> float:
+    """Seconds, from a number of them or from Kubernetes' spelling, such as "1h30m"."""
+    if not isinstance(value, str) or value == "0":
+        return duration(0 if value == "0" else value)
+    if not re.fullmatch(f"({_DURATION_PART})+", value):
+        raise InvalidInputError(f"{show(value)} is not a length of time like 90s, 30m or 1h30m")
+    return duration(sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_DURATION_PART, value)))
+
+
+def _pods_ready(settings: Fields) -> PodsReady:
+    wait = settings.child(
+        "waitForPodsReady", ("blockAdmission", "enable", "recoveryTimeout", "requeuingStrategy", "timeout")
+    )
+    retry = wait.child(
+        "requeuingStrategy", ("backoffBaseSeconds", "backoffLimitCount", "backoffMaxSeconds", "timestamp")
+    )
+    block, old = wait.get("blockAdmission", flag), _is_old(settings)  # v1beta1 has stricter defaults.
+    return wait.build(
+        PodsReady,
+        timeout=wait.get("timeout", written_duration) or (300 if old else None),
+        recovery_timeout=wait.get("recoveryTimeout", written_duration),
+        block=old if block is None else block,
+        backoff_base=retry.get("backoffBaseSeconds", duration),
+        backoff_max=retry.get("backoffMaxSeconds", duration),
+        backoff_limit=retry.get("backoffLimitCount", partial(integer, least=0)),
+        order_by=retry.choice("timestamp", "Eviction", "Creation"),
+    )
+
+
+def _usage_sharing(settings: Fields) -> UsageSharing | None:
+    if (
+        "admissionFairSharing" not in settings
+        or settings.child("featureGates").raw.get("AdmissionFairSharing") is False
+    ):
+        return None
+    sharing = settings.child("admissionFairSharing", ("resourceWeights", "usageHalfLifeTime", "usageSamplingInterval"))
+    return sharing.build(
+        UsageSharing,
+        sharing.get("usageHalfLifeTime", written_duration) or 0,
+        interval=sharing.get("usageSamplingInterval", written_duration) or None,
+        weights=sharing.raw.get("resourceWeights"),
+    )
+
+
+def _is_old(settings: Fields) -> bool:
+    return (settings.get("apiVersion", text) or "").endswith("/v1beta1")
 
 
 def _enabled(settings: Fields, section: str) -> bool:
@@ -177,7 +243,7 @@ def _enabled(settings: Fields, section: str) -> bool:
     enable = settings.child(section).get("enable", flag)
     if enable is not None:
         return enable
-    return section in settings and not (settings.get("apiVersion", text) or "").endswith("/v1beta1")
+    return section in settings and not _is_old(settings)
 
 
 def _gates(gates: Fields) -> dict[str, bool]:

@@ -163,6 +163,7 @@ class ClusterQueue(Model, frozen=True):
     stop_policy: StopPolicy = "None"
     checks: Annotated[Sequence[CheckRule], check_rules] = ()  # that must be ready before a workload starts
     usage_based: bool = False  # with Config.usage_sharing, LocalQueues that have used less go first
+    restated: Sequence[str] = ()  # fields that a manifest sets to no effect; as in Kueue, such an edit wakes it
 
     if TYPE_CHECKING:
 
@@ -179,6 +180,7 @@ class ClusterQueue(Model, frozen=True):
             stop_policy: StopPolicy = ...,
             checks: Sequence[str | CheckRule] = ...,
             usage_based: bool = ...,
+            restated: Sequence[str] = ...,
         ) -> None: ...
 
     def _check(self) -> None:
@@ -192,11 +194,17 @@ class Cohort(Model, frozen=True):
     quota: Annotated[Sequence[ResourceGroup], _resource_groups] = ()
     parent: Name | None = None
     weight: Annotated[Amount, _weight] = 1
+    restated: Sequence[str] = ()  # as for a ClusterQueue
 
     if TYPE_CHECKING:
 
         def __init__(
-            self, name: str, quota: QuotaLike = ..., parent: str | None = ..., weight: AmountLike = ...
+            self,
+            name: str,
+            quota: QuotaLike = ...,
+            parent: str | None = ...,
+            weight: AmountLike = ...,
+            restated: Sequence[str] = ...,
         ) -> None: ...
 
     def _check(self) -> None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.kube.cluster_files import Cluster
+from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Topology
 from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from shunter.model.wording import did_you_mean
@@ -23,11 +24,20 @@ _question = attrgetter(*(field for field in Workload.__struct_fields__ if field 
 class DryRun:
     """A cluster, run until nothing changes. With `before`, it takes over from where that run came to rest."""
 
-    def __init__(self, cluster: Cluster, before: "DryRun | None" = None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        before: "DryRun | None" = None,
+        *,
+        at: float | None = None,
+        loaded: Scheduler | None = None,
+    ) -> None:
+        """Timers fire up to the time `at`. `loaded` is a scheduler that holds the cluster already, and is used up."""
+        cluster.objects = [item for item in cluster.objects if type(item) is not AdmissionCheck]
         self.cluster, self.before = cluster, before
-        self.scheduler = Scheduler(cluster.config)
+        self.scheduler = Scheduler(cluster.config) if loaded is None else loaded
         self._suggestions: dict[tuple[str, str], str] = {}
-        now = max(_times(cluster.workloads), default=0.0) + 1
+        now = latest_time(cluster) + 1
         self.workloads: dict[str, Workload] = {}
         if before is not None:
             now = max(now, before.outcome.now + 1)
@@ -42,13 +52,13 @@ class DryRun:
             self.workloads[workload.key] = workload
         # The order of a dump means nothing, so it must not break ties.
         in_order = sorted(self.workloads.values(), key=lambda item: (not _is_admitted(item), item.created, item.key))
-        for item in (*cluster.objects, *in_order):
+        for item in (*cluster.objects, *in_order) if loaded is None else ():
             try:
                 self.scheduler.apply(item)
             except ShunterError as error:
                 source = cluster.sources.get(item.key if type(item) is Workload else item)
                 raise InvalidInputError(f"{source}: {error}" if source else error) from None
-        self.outcome: Outcome = settle(self.scheduler, now + 1)
+        self.outcome: Outcome = settle(self.scheduler, max(now + 1, at or 0))
 
     def _carried_over(self, workload: Workload) -> Workload:
         """A workload of the changed cluster, in the state that this run has left it in."""
@@ -202,9 +212,14 @@ class DryRun:
         return tree
 
 
-def dry_run(stages: Sequence[Cluster]) -> DryRun:
+def dry_run(stages: Sequence[Cluster], at: float | None = None) -> DryRun:
     """The run of the last cluster, where each takes over from the one before."""
-    return DryRun(stages[-1], dry_run(stages[:-1]) if len(stages) > 1 else None)
+    return DryRun(stages[-1], dry_run(stages[:-1]) if len(stages) > 1 else None, at=at)
+
+
+def latest_time(cluster: Cluster) -> float:
+    """When the last thing that the files tell of happened. A dry run reads no clock, and starts just after this."""
+    return max(_times(cluster.workloads), default=0.0)
 
 
 def _without_overhead(workload: Workload) -> list[PodSet]:
@@ -221,7 +236,6 @@ def _is_admitted(workload: Workload) -> bool:
 
 
 def _times(workloads: list[Workload]) -> Iterator[float]:
-    """A dry run reads no clock: it starts just after the last thing that the files say has happened."""
     for workload in workloads:
         yield workload.created or 0.0
         if workload.status is not None:

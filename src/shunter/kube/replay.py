@@ -25,7 +25,7 @@ __all__ = ["Replayer"]
 
 LOG_VERSION = 2
 _FIELD_NAMES = """
-    active at check config count expect failAdmissions failEvictions kind maxCycles name native node notBefore note
+    active at check config count crc expect failAdmissions failEvictions kind maxCycles name native node notBefore note
     object op podSet podSetUpdates priority queue ready requeueAfterSeconds snapshot state version workload
 """
 _FIELDS = frozenset(_FIELD_NAMES.split())
@@ -204,4 +204,5 @@ _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "cycle": Replayer._cycle,
     "settle": Replayer._settle,
     "pending": Replayer._pending,
+    "commit": lambda replayer, event: None,
 }

@@ -1,224 +1,55 @@
-"""Any sequence of calls keeps the books right, and a restored snapshot goes on as the original does."""
+"""A few seconds of the fault simulator; `make soak` runs it for longer."""
 
 import random
-from contextlib import suppress
+import runpy
 
 import pytest
-from clusters import (
-    COHORTS,
-    FLAVORS,
-    QUEUES,
-    random_cohort,
-    random_config,
-    random_node,
-    random_objects,
-    random_queue,
-    random_workload,
-    scheduler_with,
-)
-from hypothesis import settings
+from fault_simulator import Host, scripts
+from fault_simulator.moves import MOVES
+from fault_simulator.runs import run_seed
+from fault_simulator.world import World
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
-from msgspec.structs import replace
 
-from shunter import (
-    Limit,
-    LimitRange,
-    LocalQueue,
-    Namespace,
-    ResourceFlavor,
-    Scheduler,
-    Selector,
-    ShunterError,
-    WorkloadPriorityClass,
-)
+from shunter import ClusterQueue, Config, Workload
 
-STOP_POLICIES = ["None"] * 4 + ["Hold", "HoldAndDrain"]
+pytestmark = pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 
 
-def summary(decisions):
-    return (
-        [(each.key, each.queue, each.pod_sets, each.revised, each.at) for each in decisions.admitted],
-        [(each.key, each.by, each.reason) for each in decisions.preempted + decisions.evicted],
-        decisions.replaced,
-        decisions.changed,
-    )
+@pytest.mark.parametrize("first_seed", range(0, 60, 10))
+def test_mixed_calls_keep_the_books_right(first_seed):
+    for seed in range(first_seed, first_seed + 10):
+        assert run_seed(seed, dense=True, features=["topology", "namespaces", "adoption"]) > 1000
 
 
-def refusal(scheduler, method, argument):
-    try:
-        return getattr(scheduler, method)(argument)
-    except ShunterError as error:
-        return repr(error)
+@settings(max_examples=25)
+@given(st.integers(0, 2**32), st.lists(st.sampled_from(MOVES), min_size=30, max_size=60))
+def test_invariants_hold_after_every_move(seed, moves):
+    world = World(random.Random(seed))
+    host = Host(world.config())
+    for versions in world.objects:
+        host.apply(versions[0])
+    for key in world.keys:
+        host.submit(world.workloads[key][0])
+    for move in moves:
+        if move.feature in (None, *world.features):
+            move.make(host, world)
+            host.scheduler.check_invariants()
 
 
-class Host:
-    """Makes each call on two schedulers, one of which is restored from a snapshot now and then."""
-
-    def __init__(self, seed, topology):
-        rng = self.rng = random.Random(seed)
-        self.topology, self.now, self.count = topology, 0, 0
-        objects = random_objects(rng, topology) + [LocalQueue(name, name, "ml") for name in QUEUES]
-        self.scheduler = scheduler_with(*objects, config=random_config(rng, rng.choice([(), "all"])))
-        self.twin = self.scheduler.fork()
-
-    def call(self, method, *arguments, **keywords):
-        before = self.scheduler.snapshot()
-        try:
-            result = getattr(self.scheduler, method)(*arguments, **keywords)
-        except ShunterError as error:
-            assert self.scheduler.snapshot() == before, f"{method} raised {error!r} and changed something"
-            with pytest.raises(type(error)):
-                getattr(self.twin, method)(*arguments, **keywords)
-        else:
-            twin_result = getattr(self.twin, method)(*arguments, **keywords)
-            assert result is twin_result is None or summary(result) == summary(twin_result)
-
-    def some_key(self, *states):
-        keys = [key for state in states or [None] for key in self.scheduler.keys(state)]
-        return self.rng.choice(keys or ["w0"])
-
-    def new_workload(self):
-        rng, self.count = self.rng, self.count + 1
-        fields = rng.choice(
-            [{}, {}, {"namespace": "ml"}, {"created": rng.randrange(5)}, {"queue": "missing"}, {"active": False}]
-        )
-        workload = random_workload(rng, f"w{self.count}", self.topology, **fields)
-        return replace(workload, priority=None, priority_class="p") if rng.random() < 0.1 else workload
-
-    def submit(self):
-        self.call("submit", self.new_workload())
-
-    def burst(self):
-        """One scheduler may carry these out as a batch. The twin is looked at after each, so it can't."""
-        rng, keys = self.rng, [*self.scheduler.keys(), "w0"]
-        for _ in range(rng.choice([3, 6, 50])):
-            workload = self.new_workload()
-            method, argument = rng.choice(
-                [
-                    *[("submit", workload)] * 2,
-                    ("submit", replace(workload, key=rng.choice(keys))),
-                    *[(rng.choice(["finish", "delete"]), rng.choice(keys))] * 4,
-                ]
-            )
-            keys += [workload.key] * (argument is workload)
-            assert refusal(self.scheduler, method, argument) == refusal(self.twin, method, argument)
-            assert len(self.scheduler) == len(self.twin.keys())
-
-    def submit_slice(self):
-        with suppress(ShunterError):
-            old = self.scheduler.workload(self.some_key("running"))
-            pod_sets = [replace(each, count=self.rng.randint(1, 5), min_count=None) for each in old.pod_sets]
-            self.count += 1
-            self.call("submit", replace(old, key=f"w{self.count}", pod_sets=pod_sets, elastic=True, replaces=old.key))
-
-    def resubmit(self):
-        self.call("submit", random_workload(self.rng, self.some_key(), self.topology))
-
-    def update(self):
-        changes = [
-            {"priority": self.rng.randrange(3)},
-            {"queue": self.rng.choice(QUEUES)},
-            {"active": self.rng.random() < 0.7},
-        ]
-        self.call("update", self.some_key(), **self.rng.choice(changes))
-
-    def cycle(self):
-        self.now += self.rng.randrange(3)
-        assert self.scheduler.ready == self.twin.ready
-        self.call(self.rng.choice(["cycle", "cycle", "settle"]), self.now)
-
-    def end(self):
-        self.call(self.rng.choice(["finish", "delete"]), self.some_key())
-
-    def release(self):
-        self.call(self.rng.choice(["release", "release", "eviction_failed"]), self.some_key("stopping"))
-
-    def fail_admission(self):
-        self.call("admission_failed", self.some_key("running"))
-
-    def evict(self):
-        self.call("evict", self.some_key("running"), not_before=self.rng.choice([None, self.now + 3]))
-
-    def change_pods(self):
-        self.call(
-            self.rng.choice(["resize", "resize", "reclaim"]),
-            self.some_key("running", "active"),
-            self.rng.randrange(6),
-            "main",
-        )
-
-    def explain(self):
-        for key in self.scheduler.keys(self.rng.choice(["active", "parked", "held"]))[:2]:
-            before = self.scheduler.snapshot()
-            assert self.scheduler.explain(key).message
-            assert self.scheduler.snapshot() == before
-
-    def configure(self):
-        rng = self.rng
-        queue, flavor, stop_policy = rng.choice(QUEUES), rng.choice(FLAVORS), rng.choice(STOP_POLICIES)
-        selector = rng.choice([Selector(), Selector({"tier": "gold"})])
-        choices = [
-            random_queue(rng, queue, stop_policy=stop_policy, namespaces=selector),
-            random_queue(rng, queue),
-            random_cohort(rng, rng.choice(COHORTS)),
-            LocalQueue(queue, rng.choice(QUEUES), "ml", stop_policy),
-            Namespace("ml", rng.choice([{}, {"tier": "gold"}])),
-            ResourceFlavor(flavor, {"pool": flavor}, topology="fabric" if self.topology else None),
-            LimitRange("r", "ml", [Limit(default_request={"cpu": rng.randint(1, 2)})]),
-            WorkloadPriorityClass("p", rng.randrange(3)),
-            random_node(rng, rng.randrange(8)),
-        ]
-        self.call("apply", rng.choice(choices))
-
-    def remove(self):
-        kinds = {"ClusterQueue": QUEUES, "Cohort": COHORTS, "ResourceFlavor": FLAVORS}
-        kinds |= {"LocalQueue": ["ml/q0"], "LimitRange": ["ml/r"]}
-        kind = self.rng.choice(list(kinds))
-        self.call("remove", kind, self.rng.choice(kinds[kind]))
-
-    def fail_node(self):
-        self.call("fail_node", f"n{self.rng.randrange(8)}")
-
-    def restart(self):
-        self.twin = Scheduler.restore(self.twin.snapshot())
-
-    def check(self):
-        self.scheduler.check_invariants()
-        self.twin.check_invariants()
-        assert [self.scheduler.keys(state) for state in STATES] == [self.twin.keys(state) for state in STATES]
-
-
-STATES = ["active", "parked", "held", "running", "stopping"]
-CALLS = [
-    *[Host.submit, Host.cycle] * 8,
-    *[Host.release, Host.restart, Host.configure] * 3,
-    *[Host.end, Host.change_pods, Host.update, Host.fail_admission] * 2,
-    *[Host.submit_slice, Host.resubmit, Host.evict, Host.explain, Host.remove, Host.fail_node, Host.burst],
-]
-
-
-class Machine(RuleBasedStateMachine):
-    @initialize(seed=st.integers(0, 2**32), topology=st.booleans())
-    def start(self, seed, topology):
-        self.host = Host(seed, topology)
-
-    @rule(call=st.sampled_from(CALLS))
-    def make_a_call(self, call):
-        call(self.host)
-
-    @invariant()
-    def books_are_right(self):
-        self.host.check()
-
-
-TestAnyCalls = Machine.TestCase
-TestAnyCalls.settings = settings(max_examples=40, stateful_step_count=80)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_long_runs_keep_the_books_right(seed):
-    host = Host(seed, topology=seed % 3 == 0)
-    for _ in range(200):
-        host.rng.choice(CALLS)(host)
-        host.check()
+def test_a_fault_is_cut_down_to_a_script_that_shows_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(Host, "release", lambda host, key: host.scheduler.release(key))  # behind the books' back
+    steps = [
+        ("apply", (ClusterQueue("q", {"gpu": 2}, strategy="StrictFIFO"),), {}),
+        *[("submit", (Workload(key, "q", {"gpu": 1}, priority=3),), {}) for key in "abc"],
+        ("settle", (0,), {}),
+        ("finish", ("a",), {}),
+        ("evict", ("b",), {}),
+        ("release", ("b",), {}),
+        ("settle", (1,), {}),
+    ]
+    script = scripts.script_of(*scripts.shrink(Config(improvements="all"), steps))
+    assert script.count("s.submit") == 1 and "priority" not in script and "Host(Config())" in script
+    (tmp_path / "fault.py").write_text(script)
+    with pytest.raises(AssertionError, match="started, but not waiting: b is stopping"):
+        runpy.run_path(str(tmp_path / "fault.py"))

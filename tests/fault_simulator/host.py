@@ -1,0 +1,126 @@
+"""A Scheduler whose every call is logged, entered in the books, and repeated on a twin while there is one."""
+
+import tempfile
+from pathlib import Path
+
+from fault_simulator import audits
+from fault_simulator.books import Books
+from shunter import Decisions, Scheduler, ShunterError
+
+CHANGES = """
+    apply remove submit update finish delete reclaim resize evict release eviction_failed admission_failed fail_node
+    cycle settle
+"""
+QUESTIONS = """
+    state workload admission explain keys pending running objects cohorts queue_status cohort_status next_deadline
+    __len__ __contains__
+"""
+REFUSED = object()
+
+
+def summary(decisions):
+    return (
+        [(each.key, each.queue, each.revised, each.at, each.pod_sets) for each in decisions.admitted],
+        [(each.key, each.by, each.reason) for each in decisions.preempted + decisions.evicted],
+        decisions.replaced,
+    )
+
+
+class Host:
+    """Has the Scheduler's methods. One that the scheduler rightly refuses returns REFUSED.
+
+    The twin is spared questions and refused calls, so it parts ways with the scheduler if either changes anything.
+    """
+
+    def __init__(self, config, digest=None):
+        self.config, self.digest = config, digest
+        self.scheduler, self.twin = Scheduler(config), None
+        self.books = Books()
+        self.log = []  # (method, arguments, keywords); making these calls on a new Host repeats the run
+        self.n_calls = 0
+        self.now = 0.0
+
+    def __bool__(self):
+        return True
+
+    def audit(self, name, *arguments):
+        """Run a function of audits.py, as one step of the log."""
+        self.log.append(("audit", (name, *arguments), {}))
+        log, self.log = self.log, []
+        try:
+            getattr(audits, name)(self, *arguments)
+        finally:
+            self.log = log
+
+    def make_twin(self, how):
+        self.log.append(("make_twin", (how,), {}))
+        self.n_calls += 1 if how == "fork" else 2
+        if how == "fork":
+            self.twin = self.scheduler.fork()
+        elif how == "snapshot":
+            self.twin = Scheduler.restore(self.scheduler.snapshot())
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                self.scheduler.save(Path(folder, "state"))
+                self.twin = Scheduler.load(Path(folder, "state"))
+
+    def drop_twin(self, restart=False):
+        """With `restart`, it is the twin that carries on."""
+        self.log.append(("drop_twin", (restart,), {}))
+        if self.twin is not None:
+            audits.twins_agree(self)
+            self.scheduler, self.twin = self.twin if restart else self.scheduler, None
+
+    def _refused(self, name, arguments, error):
+        assert not self.books.must_accept(name, arguments[0]), f"{name} was refused: {error!r}"
+        return REFUSED
+
+    def _repeat(self, name, arguments, keywords, result):
+        self.n_calls += 1
+        repeated = getattr(self.twin, name)(*arguments, **keywords)
+        if type(result) is Decisions:
+            ours, theirs = (summary(result), result.changed), (summary(repeated), repeated.changed)
+            assert ours == theirs, f"the twin decides otherwise: {theirs}, not {ours}"
+
+
+def _change(name):
+    method, enter_in_books = getattr(Scheduler, name, None), getattr(Books, name, None)
+
+    def change(self, *arguments, **keywords):
+        self.log.append((name, arguments, keywords))
+        self.n_calls += 1
+        try:
+            result = method(self.scheduler, *arguments, **keywords)
+        except ShunterError as error:
+            return self._refused(name, arguments, error)
+        if self.twin is not None:
+            self._repeat(name, arguments, keywords, result)
+        if enter_in_books is not None:
+            enter_in_books(self.books, result, *arguments, **keywords)
+        elif name == "admission_failed":
+            self.books.undo_admission(*arguments, self.scheduler)
+        if self.digest is not None and type(result) is Decisions:
+            self.digest.update(repr(summary(result)).encode())
+        return result
+
+    return change
+
+
+def _question(name):
+    method = getattr(Scheduler, name, None)
+
+    def question(self, *arguments):
+        self.log.append((name, arguments, {}))
+        self.n_calls += 1
+        try:
+            return method(self.scheduler, *arguments)
+        except ShunterError as error:
+            return self._refused(name, arguments, error)
+
+    return question
+
+
+for _name in CHANGES.split():
+    setattr(Host, _name, _change(_name))
+for _name in QUESTIONS.split():
+    setattr(Host, _name, _question(_name))

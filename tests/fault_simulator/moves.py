@@ -1,0 +1,282 @@
+"""What a host might do next. A move takes the Host and the World, and makes a few calls."""
+
+from typing import NamedTuple
+
+from clusters import COHORTS
+from msgspec.structs import replace
+
+from fault_simulator.books import name_of
+from fault_simulator.host import REFUSED
+from shunter import Cohort, WorkloadStatus
+
+
+class Move(NamedTuple):
+    make: object
+    weight: float
+    feature: str | None  # that the world must have
+    essential: bool  # other moves are left out of some runs, which lets rare states build up
+    costly: bool  # made far more often in a dense run
+
+
+MOVES = []
+
+
+def move(weight, feature=None, essential=False, costly=False):
+    def register(function):
+        MOVES.append(Move(function, weight, feature, essential, costly))
+        return function
+
+    return register
+
+
+def pick(world, choices):
+    """Several times as fast as Random.choice. With nothing to choose from, any key, so the call is likely refused."""
+    choices = list(choices) or world.keys
+    return choices[int(world.rng.random() * len(choices))]
+
+
+def free_key(host, world):
+    key = pick(world, world.keys)
+    return (
+        key if key not in host.books.phase else next((key for key in world.keys if key not in host.books.phase), None)
+    )
+
+
+def tick(host, world):
+    host.now += int(world.rng.random() * 3)
+    return host.now
+
+
+# The life of a workload
+
+
+@move(200, essential=True)
+def submit(host, world):
+    key = pick(world, world.keys)
+    if key in host.books.phase:
+        host.finish(key)
+    host.submit(pick(world, world.workloads[key]))
+
+
+@move(120, essential=True)
+def cycle(host, world):
+    host.cycle(tick(host, world))
+
+
+@move(50, essential=True)
+def settle(host, world):
+    host.settle(tick(host, world), pick(world, (2, 30, 30)))
+
+
+@move(30, essential=True)
+def finish(host, world):
+    if host.books.running:
+        host.finish(pick(world, host.books.running))
+
+
+@move(100, essential=True)
+def release(host, world):
+    if host.books.stopping:
+        host.release(pick(world, host.books.stopping))
+
+
+@move(20)
+def delete(host, world):
+    host.delete(pick(world, host.books.phase))
+
+
+@move(3)
+def burst(host, world):
+    for _ in range(pick(world, (5, 10, 70))):
+        submit(host, world)
+
+
+@move(8)
+def resubmit(host, world):
+    host.submit(pick(world, world.workloads[pick(world, host.books.phase)]))
+
+
+@move(2)
+def treat_as_object(host, world):
+    key = pick(world, world.keys)
+    host.remove("Workload", key) if key in host.books.phase else host.apply(pick(world, world.workloads[key]))
+
+
+@move(12)
+def update(host, world):
+    field, values = pick(world, [("priority", (0, 1, 2)), ("queue", world.queues), ("active", (True, True, False))])
+    host.update(pick(world, host.books.phase), **{field: pick(world, values)})
+
+
+@move(10)
+def evict(host, world):
+    key = pick(world, pick(world, [host.books.running] * 4 + [host.books.phase]))
+    host.evict(key, not_before=pick(world, (None, host.now + 3, host.now + 30)))
+
+
+@move(10)
+def fail_eviction(host, world):
+    if host.books.stopping:
+        host.eviction_failed(pick(world, host.books.stopping))
+
+
+@move(10)
+def fail_admission(host, world):
+    host.admission_failed(pick(world, host.books.running))
+
+
+@move(6)
+def fail_admission_at_once(host, world):
+    for admission in host.cycle(tick(host, world)).admitted[:2]:
+        host.admission_failed(admission.key)
+
+
+@move(5)
+def reclaim(host, world):
+    host.reclaim(pick(world, host.books.running), pick(world, (0, 1, 1, 2)), pick(world, ("main", "main", None)))
+
+
+@move(25, "elastic")
+def resize(host, world):
+    key = pick(world, pick(world, [host.books.running] * 3 + [host.books.phase]))
+    host.resize(key, pick(world, (0, 1, 2, 2, 3, 4, 6, 20)), pick(world, ["main"] * 9 + ["driver"]))
+
+
+@move(8, "elastic")
+def resize_and_fail(host, world):
+    key = pick(world, host.books.running)
+    for _ in range(pick(world, (1, 2, 3))):
+        host.resize(key, pick(world, (1, 2, 3, 4)), "main")
+        if world.rng.random() < 0.5:
+            host.cycle(host.now)
+    host.admission_failed(key)
+
+
+@move(10, "elastic")
+def submit_slice(host, world):
+    old, key = host.workload(pick(world, host.books.running)), free_key(host, world)
+    if old is not REFUSED and key is not None:
+        *others, main = old.pod_sets
+        pod_sets = (*others, replace(main, count=pick(world, (2, 4, 6)), min_count=None))
+        host.submit(replace(old, key=key, pod_sets=pod_sets, elastic=True, replaces=old.key, status=None, uid=None))
+
+
+@move(2, "adoption")
+def adopt(host, world):
+    """Hand a running workload over, as when a scheduler is filled from a cluster."""
+    if host.books.running:
+        key = pick(world, host.books.running)
+        workload, held = host.workload(key), host.admission(key)
+        evicted = world.rng.random() < 0.2
+        status = WorkloadStatus(queue=held.queue, assignments=held.pod_sets, admitted_at=held.at, evicted=evicted)
+        host.delete(key)
+        host.submit(replace(workload, status=status))
+
+
+# The cluster
+
+
+@move(8)
+def reconfigure(host, world):
+    host.apply(pick(world, pick(world, world.objects)))
+
+
+@move(1.5)
+def remove(host, world):
+    thing = pick(world, world.objects)[0]
+    host.remove(type(thing).__name__, name_of(thing))
+
+
+@move(1.5, essential=True)
+def put_back(host, world):
+    for versions in world.objects if len(host.books.objects) < len(world.objects) else ():
+        if (type(versions[0]).__name__, name_of(versions[0])) not in host.books.objects:
+            host.apply(pick(world, versions))
+
+
+@move(0.2)
+def reparent(host, world):
+    """This may close a circle of cohorts."""
+    host.apply(Cohort(pick(world, COHORTS), parent=pick(world, COHORTS)))
+
+
+@move(5, "topology")
+def fail_node(host, world):
+    host.fail_node(pick(world, world.nodes))
+
+
+# Questions
+
+
+@move(25)
+def ask_about_a_workload(host, world):
+    key = pick(world, world.keys)
+    assert (key in host) == (key in host.books.phase), f"`in` is wrong: {key}"
+    assert len(host) == len(host.books.phase), "`len` is wrong"
+    if key in host.books.phase:
+        state, waits = host.state(key), key in host.books.waiting
+        assert waits or state == host.books.state(key), f"`state` is wrong: {key} is {state}"
+        assert waits == (host.admission(key) is None), f"`admission` is wrong: {key}"
+
+
+@move(3)
+def explain(host, world):
+    host.explain(pick(world, host.books.waiting))
+
+
+@move(4)
+def ask_about_a_queue(host, world):
+    getattr(host, pick(world, ("pending", "pending", "running", "running", "queue_status")))(pick(world, world.queues))
+
+
+@move(2)
+def ask_about_the_cluster(host, world):
+    questions = [["next_deadline"], ["cohorts"], ["keys"], ["objects", "Workload"], ["cohort_status", "c0"]]
+    question, *arguments = pick(world, questions)
+    getattr(host, question)(*arguments)
+
+
+# Audits
+
+
+@move(1.5, essential=True, costly=True)
+def check_invariants(host, world):
+    host.audit("invariants")
+
+
+@move(1, essential=True, costly=True)
+def check_the_books(host, world):
+    host.audit(pick(world, ("nothing_is_lost", "nothing_is_lost", "usage_adds_up")))
+
+
+@move(1, essential=True, costly=True)
+def cycle_within_limits(host, world):
+    host.audit("cycle_within_limits", tick(host, world))
+
+
+@move(0.3, essential=True, costly=True)
+def make_twin(host, world):
+    host.drop_twin()
+    host.make_twin(pick(world, ["fork"] * 50 + ["snapshot"] * 49 + ["file"]))
+
+
+@move(12, essential=True)
+def drop_twin(host, world):
+    if host.twin is not None:
+        host.drop_twin(restart=world.rng.random() < 0.5)
+
+
+@move(0.1, essential=True, costly=True)
+def change_nothing(host, world):
+    key = pick(world, host.books.phase)
+    calls = [
+        *[("explain", pick(world, host.books.waiting))] * 6,
+        ("resize", key, -1),
+        ("reclaim", key, 99),
+        ("cycle", float("nan")),
+        ("submit", key),
+        ("finish", "unknown"),
+        ("remove", "ClusterQueue", "unknown"),
+        ("fail_node", "unknown"),
+    ]
+    host.audit("changes_nothing", *pick(world, calls))

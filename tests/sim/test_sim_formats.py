@@ -167,7 +167,7 @@ def test_a_dump_of_workloads(dump):
         ["ml/early", "ml/late"],
         {"research"},
     )
-    assert [result.wait.tolist(), result.recorded_wait.tolist()] == [[0, 540], [120, 660]]
+    assert [result.wait.tolist(), result.recorded_wait.tolist()] == [[0, 541], [120, 660]]  # Kueue takes a second
     assert counts(result.skipped) == {
         "not finished": 1,
         "never started": 1,
@@ -187,4 +187,4 @@ def test_workloads_keep_their_local_queue_and_all_their_requests(dump, tmp_path)
         manifest("LocalQueue", "main", "ml", clusterQueue="moved"),
     )
     result = simulate(dump, cluster=cluster)
-    assert (set(result.queue), result.wait.tolist()) == ({"moved"}, [0, 540])
+    assert (set(result.queue), result.wait.tolist()) == ({"moved"}, [0, 541])

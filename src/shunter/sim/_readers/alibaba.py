@@ -6,7 +6,8 @@ from shunter.errors import InvalidInputError
 from shunter.model.cluster import HOSTNAME, Node
 from shunter.model.constraints import AffinityTerm, Requirement
 from shunter.model.workloads import PodSet
-from shunter.sim._readers.cells import ABSENT, AmbiguousCellError, Cells
+from shunter.sim._readers.bulk import AmbiguousCellError
+from shunter.sim._readers.cells import ABSENT, Cells
 from shunter.sim._readers.dates import Dates
 from shunter.sim._readers.jobs_csv import read_rows
 from shunter.sim._readers.table import BYTES_IN, Column, Table
@@ -66,7 +67,7 @@ def read_pods(table: Table) -> Trace:
         labels = (_text(columns, "qos", cells),)
         name = _text(columns, "id", cells) or str(line)
         builder.add(line, name, submit, end - start, shape, labels, recorded_wait=start - submit)
-        if shares_a_gpu:
+        if shares_a_gpu and end > start:
             builder.remarks[SHARES_A_GPU] += 1
 
     read_rows(table, builder, add_job)

@@ -10,9 +10,12 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from shunter.errors import InvalidInputError
+from shunter.sim._readers.bulk import AmbiguousCellError, plain_numbers
 from shunter.sim._readers.table import BYTES_IN, SECONDS_IN, Column, Table
-from shunter.sim._trace import UnusableRowError
+from shunter.sim._trace import Floats, Texts, UnusableRowError
 
 ABSENT = {"", "-", "--", "na", "n/a", "nan", "nat", "null", "(null)", "none", "unknown"}
 
@@ -26,11 +29,8 @@ _CLOCK = re.compile(r"(?:(\d+)(?:-|\s*days?,?\s*))?(\d+)(?::(\d\d?))?(?::(\d\d?(
 _AMOUNT_OF_UNIT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?)\s*([a-z]{1,12})\s*")
 
 
-class AmbiguousCellError(Exception):
-    """A value has two readings. The message says which option settles it; the reader adds the line."""
-
-    def __init__(self, column: Column, text: str, doubt: str) -> None:
-        super().__init__(f"column {column.name!r}: {text.strip()[:60]!r} {doubt}")
+def ambiguous(column: Column, text: str, doubt: str) -> AmbiguousCellError:
+    return AmbiguousCellError(f"column {column.name!r}: {text.strip()[:60]!r} {doubt}")
 
 
 def unreadable(column: Column, text: str, expected: str) -> UnusableRowError:
@@ -62,6 +62,19 @@ class Cells:
         """Every value of these columns, in a pass of its own over the file."""
         return (cells[column.index].strip() for _, cells in self.table.rows() for column in columns)
 
+    def plain_numbers(self, texts: Texts) -> Floats:
+        """What `number` gives for the cells that leave no doubt, and NaN for the others."""
+        values, decimals = plain_numbers(texts)
+        if (decimals == 3).any() and (self._decimal_mark or ("," if self.table.separator == ";" else ".")) != ".":
+            values[decimals == 3] = np.nan
+        return values
+
+    def plain_durations(self, column: Column, texts: Texts) -> Floats:
+        return self.plain_numbers(texts) * self._unit(column)
+
+    def _unit(self, column: Column) -> float:
+        return SECONDS_IN.get(column.unit or self.table.source.duration_unit or "", 1.0)
+
     def number(self, column: Column, text: str) -> float:
         try:
             value = float(text)
@@ -74,7 +87,7 @@ class Cells:
         marks = _possible_marks(digits)
         if len(marks) == 2 and _EITHER_MARK.fullmatch(digits):
             if self._decimal_mark is None and ("," in digits or self.table.separator == ";"):
-                raise AmbiguousCellError(
+                raise ambiguous(
                     column, text, "may have a decimal mark or a thousands mark; give --decimal point or --decimal comma"
                 )
             marks = [self._decimal_mark or "."]
@@ -97,7 +110,7 @@ class Cells:
 
     def duration(self, column: Column, text: str, *, slurm: bool = False) -> float:
         """Seconds, from a number, [D-]HH:MM:SS or the likes of 1h30m. Slurm's two-part times are MM:SS."""
-        unit = SECONDS_IN.get(column.unit or self.table.source.duration_unit or "", 1.0)
+        unit = self._unit(column)
         if text.isdecimal():  # as most are
             return float(text) * unit
         if ":" not in text:
@@ -113,9 +126,7 @@ class Cells:
         if match[1] or match[4]:
             return days * 86400 + hours * 3600 + minutes * 60 + rest
         if not slurm and self.table.source.duration_unit is None:
-            raise AmbiguousCellError(
-                column, text, "may be HH:MM or MM:SS; give the last part's unit, --duration-unit min or s"
-            )
+            raise ambiguous(column, text, "may be HH:MM or MM:SS; give the last part's unit, --duration-unit min or s")
         return (hours * 60 + minutes) * SECONDS_IN["s" if slurm else self.table.source.duration_unit or "s"]
 
     def memory(self, column: Column, text: str) -> float | None:

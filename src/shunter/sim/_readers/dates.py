@@ -4,13 +4,16 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
+import numpy as np
+
 from shunter.errors import InvalidInputError
-from shunter.sim._readers.cells import AmbiguousCellError, Cells, unreadable
+from shunter.sim._readers.bulk import AmbiguousCellError, plain_dates
+from shunter.sim._readers.cells import Cells, ambiguous, unreadable
 from shunter.sim._readers.table import SECONDS_IN, Column
-from shunter.sim._trace import MAX_SECONDS, UnusableRowError
+from shunter.sim._trace import MAX_SECONDS, Floats, Texts, UnusableRowError
 
 _EPOCH = datetime(1970, 1, 1)
 _SERIAL_OF_EPOCH, _SERIAL_OF_2100 = 25_569, 73_051  # in a spreadsheet's count of days
@@ -19,15 +22,9 @@ _SAMPLE = 200
 
 _NUMERIC_FORMATS = ("seconds", "milliseconds", "microseconds", "spreadsheet")
 _ORDERS = ("day-first", "month-first")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
-_TIME_OF_DAY = re.compile(
-    r"(?<![\d:+-])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])m)?\s*(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?"
-)
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
-_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?!\d)")
-_DAY_AND_NAME = re.compile(r"(?:[a-z]{3,9},? )?(\d\d?)[-. ]+([a-z]{3})[a-z]*[-., ]+(\d{4})")
-_NAME_AND_DAY = re.compile(r"(?:[a-z]{3,9},? )?([a-z]{3})[a-z]*[. ]+(\d\d?)[, ]+(\d{4})")
+_PAST_THE_HOUR = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?![\d:])")
+_YEAR_LAST = re.compile(r"(?<![\w/.-])(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?![\d:])")
 
 
 class Dates:
@@ -43,8 +40,8 @@ class Dates:
                 f"--date-format: {self._format!r} is not one of {', '.join((*_ORDERS, *_NUMERIC_FORMATS))}, "
                 "nor a pattern such as '%d/%m/%y %H:%M'"
             )
-        self._midnights: dict[str, float] = {}
-        sample = [text for text in islice(cells.texts(columns[:1]), _SAMPLE) if re.search(r"\d", text)]
+        self._hour = lru_cache(maxsize=2**15)(self._start_of_hour)
+        sample = list(islice(filter(re.compile(r"\d").search, cells.texts(columns[:1])), _SAMPLE))
         numbers = [number for text in sample if (number := self._number_in(text)) is not None]
         self._numeric = self._format in _NUMERIC_FORMATS or (not self._pattern and 2 * len(numbers) > len(sample))
         self._may_be_serial = (
@@ -70,6 +67,15 @@ class Dates:
     def _unit(self, column: Column) -> float:
         return SECONDS_IN.get(self._format) or SECONDS_IN.get(column.unit or "", 1.0)
 
+    def plain(self, column: Column, texts: Texts) -> Floats:
+        """What `read` gives for the cells in the commonest spellings, and NaN for the others."""
+        if not (self._numeric or self._pattern):
+            return plain_dates(texts)
+        if self._pattern or self._may_be_serial or self._format == "spreadsheet":
+            return np.full(len(texts), np.nan)
+        seconds = self._cells.plain_numbers(texts) * self._unit(column)
+        return np.where(seconds < MAX_SECONDS, seconds, np.nan)
+
     def optional(self, column: Column | None, cells: Sequence[str]) -> float:
         """NaN where there is no such column, or no time in it."""
         try:
@@ -88,9 +94,9 @@ class Dates:
                 try:
                     moment = datetime.fromisoformat(text)
                 except ValueError:
-                    return self._from_words(column, text.lower())
-            return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
-        except (ValueError, re.error):
+                    return self._from_words(column, text)
+            return _seconds(moment)
+        except (ValueError, ArithmeticError, re.error):
             raise unreadable(
                 column, text, "a date that --date-format describes" if self._pattern else "a date"
             ) from None
@@ -100,53 +106,50 @@ class Dates:
         if self._format == "spreadsheet":
             return round((number - _SERIAL_OF_EPOCH) * 86400, 0)
         if self._may_be_serial:
-            raise AmbiguousCellError(
+            raise ambiguous(
                 column, text, "may be seconds or a spreadsheet's date; give --date-format seconds or spreadsheet"
             )
         seconds = number * self._unit(column)
         if seconds >= MAX_SECONDS and not self._format and self.absolute:
-            raise AmbiguousCellError(
+            raise ambiguous(
                 column, text, "is too large for seconds; give --date-format milliseconds, microseconds or a pattern"
             )
         return seconds
 
     def _from_words(self, column: Column, text: str) -> float:
-        seconds, day = 0.0, text[:100]
-        if time := _TIME_OF_DAY.search(day):
-            hour, minute, second, half, sign, zone_hours, zone_minutes = time.groups("")
-            if int(hour) > (12 if half else 24) or int(minute) > 59:
-                raise ValueError(text)
-            seconds = (int(hour) % 12 + 12 * (half == "p") if half else int(hour)) * 3600 + int(minute) * 60
-            seconds += float(second.replace(",", ".") or 0)
-            if sign:
-                seconds -= int(sign + "1") * (int(zone_hours) * 3600 + int(zone_minutes or 0) * 60)
-            day = f"{day[: time.start()].rstrip('t, ')} {day[time.end() :].strip()}".strip()
-        if day not in self._midnights:
-            self._midnights[day] = (datetime(*self._calendar_day(column, day)) - _EPOCH).total_seconds()
-        return self._midnights[day] + seconds
+        """dateutil takes 50 microseconds for a date, so it sees each hour only once."""
+        if len(text) > 100 or not re.search(r"\d", text):
+            raise ValueError(text)
+        clock = _PAST_THE_HOUR.search(text)
+        if clock is None:
+            return self._hour(column, text)
+        hour = self._hour(column, f"{text[: clock.end(1)]}:00{text[clock.end() :]}")
+        return hour + (int(clock[2]) * 60 + float((clock[3] or "0").replace(",", ".")))
 
-    def _calendar_day(self, column: Column, day: str) -> tuple[int, int, int]:
-        if match := _YEAR_FIRST.fullmatch(day):
-            return int(match[1]), int(match[2]), int(match[3])
-        if match := _DAY_AND_NAME.fullmatch(day):
-            return int(match[3]), _MONTHS.index(match[2]) + 1, int(match[1])
-        if match := _NAME_AND_DAY.fullmatch(day):
-            return int(match[3]), _MONTHS.index(match[1]) + 1, int(match[2])
-        match = _YEAR_LAST.fullmatch(day)
-        if match is None:
-            raise ValueError(day)
-        first, second, year = map(int, match.groups())
+    def _start_of_hour(self, column: Column, text: str) -> float:
+        from dateutil.parser import parse  # Most files never need it.
+
+        text = _YEAR_LAST.sub(lambda day: self._year_first(column, day), text.upper())
+        text = re.sub(r"(UTC|GMT)(?=[+-])", " ", text)  # dateutil would reverse the sign, as POSIX does.
+        moment, again = (parse(text, default=day, tzinfos=_zone) for day in (_EPOCH, datetime(1972, 3, 3)))
+        if moment != again or str(moment.year) not in text:  # It filled in or guessed a part.
+            raise ValueError(text)
+        return _seconds(moment)
+
+    def _year_first(self, column: Column, day: re.Match[str]) -> str:
+        first, second, year = map(int, day.groups())
         if year < 100:
             if self._format not in _ORDERS:
-                raise AmbiguousCellError(
-                    column, day, "has a two-digit year; give --date-format day-first, month-first or a pattern"
+                raise ambiguous(
+                    column, day[0], "has a two-digit year; give --date-format day-first, month-first or a pattern"
                 )
             year += 1900 if year >= 69 else 2000
         if self._order is None:
-            raise AmbiguousCellError(
-                column, day, "may have the day or the month first; give --date-format day-first or month-first"
+            raise ambiguous(
+                column, day[0], "may have the day or the month first; give --date-format day-first or month-first"
             )
-        return (year, second, first) if self._order == "day-first" else (year, first, second)
+        month, number = (second, first) if self._order == "day-first" else (first, second)
+        return datetime(year, month, number).date().isoformat()
 
     @cached_property
     def _order(self) -> str | None:
@@ -155,6 +158,16 @@ class Dates:
             return self._format
         shown = set()
         for text in self._cells.texts(self._columns):
-            if match := _YEAR_LAST.match(text):
+            if match := _YEAR_LAST.search(text):
                 shown |= {order for order, day in zip(_ORDERS, match.groups(), strict=False) if int(day) > 12}
         return shown.pop() if len(shown) == 1 else None
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError(name)  # Such a name as CST means several zones.
+    return offset
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()

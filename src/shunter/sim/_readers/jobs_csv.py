@@ -4,14 +4,17 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import itemgetter
 
+import numpy as np
+
 from shunter.errors import InvalidInputError
-from shunter.sim._readers.cells import ABSENT, AmbiguousCellError, Cells, unreadable
+from shunter.sim._readers.bulk import AmbiguousCellError, Rows
+from shunter.sim._readers.cells import ABSENT, Cells, unreadable
 from shunter.sim._readers.dates import Dates
 from shunter.sim._readers.table import SECONDS_IN, Column, Table, normalised
-from shunter.sim._trace import NO_NAME, SHARES_A_GPU, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import NO_NAME, SHARES_A_GPU, Floats, Trace, TraceBuilder, UnusableRowError
 
 _LABELS = {
     "team": "team tenant vc virtualcluster project org organization organisation department",
@@ -24,18 +27,26 @@ _LABELS = {
     "user": "user username userid owner",
 }
 VOCABULARY = {
-    "id": "jobid id job jobnumber jobname name",
+    "id": "jobid id job jobnumber jobname name idjob instance instancesn pod podname",
     "submit": "submit submittime submitted submittedtime submittedat submitdate submission submissiontime arrival "
-    "arrivaltime arrived queuedat created createdat creationtime creationtimestamp timestamp",
-    "runtime": "runtime duration elapsed elapsedtime executiontime exectime runningtime run jobduration walltime",
-    "start": "start starttime started startedat startedtime startingtime scheduledtime",
-    "end": "end endtime ended endedat finish finishtime finished finishedat completed completedat completiontime",
-    "wait": "wait waittime waitingtime queuewait",
-    "gpus": "gpus numgpus numgpu gpunum gpucount ngpus gpu gpusrequested requestedgpus reqgpus numberofgpus",
+    "arrivaltime arrived queuedat created createdat creationtime creationtimestamp timestamp timesubmit createtime "
+    "submittimestamp queuedtimestamp enqueuedat enqueuetime submittedon",
+    "runtime": "runtime duration elapsed elapsedtime executiontime exectime runningtime run jobduration walltime "
+    "wallduration wallclock wallclockused walltimeused",
+    "start": "start starttime started startedat startedtime startingtime scheduledtime timestart starttimestamp "
+    "startdate scheduledat",
+    "end": "end endtime ended endedat finish finishtime finished finishedat completed completedat completiontime "
+    "deletiontime deletiontimestamp deletedat timeend endtimestamp enddate finishedtime stoptime",
+    "wait": "wait waittime waitingtime queuewait waitduration queuedwait",
+    "gpus": "gpus numgpus numgpu gpunum gpucount ngpus gpu gpusrequested requestedgpus reqgpus numberofgpus "
+    "gpurequest gpurequests gpusreq gpusalloc allocgpus allocatedgpus numgpusreq numgpusalloc totalgpus",
     "cpus": "cpus numcpus numcpu cpunum cpucount ncpus cpu cores numcores ncores cpucores processors numprocessors "
-    "procs nprocs numprocs cpusrequested requestedcpus reqcpus alloccpus size",
-    "memory": "memory mem ram reqmem requestedmemory",
-    "estimate": "estimate timelimit requestedtime reqtime estimatedruntime maxruntime walltimelimit requestedwalltime",
+    "procs nprocs numprocs cpusrequested requestedcpus reqcpus alloccpus size cpurequest cpurequests cpusreq "
+    "cpusalloc allocatedcpus numcoresalloc numcoresreq coresused coresrequested corecount processorsreq totalcpus "
+    "numberofcpus requestednumberofresources requestedresources slots",
+    "memory": "memory mem ram reqmem requestedmemory memoryrequest memoryrequests memrequest memreq",
+    "estimate": "estimate timelimit requestedtime reqtime estimatedruntime maxruntime walltimelimit requestedwalltime "
+    "walltimerequested walltimereq wallclockreq",
     "priority": "priority prio",
     **_LABELS,
 }
@@ -83,54 +94,53 @@ class _Reader:
         self.builder = TraceBuilder(table.source.path.name, self.labels)
         self.cells = Cells(table, [column for name, column in columns.items() if name not in ("id", *_LABELS)])
         self.dates = Dates(self.cells, [columns[name] for name in ("submit", "start", "end") if name in columns])
+        self.demand_of = lru_cache(maxsize=4096)(self._demand)
 
     def read(self) -> Trace:
-        # What is the same for every row is looked up here, once.
-        builder, duration, dates, submit_column = self.builder, self.cells.duration, self.dates, self.columns["submit"]
-        job_id, runtime_column, start, wait, estimate = map(
-            self.columns.get, ("id", "runtime", "start", "wait", "estimate")
+        table, builder = self.cells.table, self.builder
+        for rows in table.batches([column.index for column in self.columns.values()], builder.skipped):
+            self._add_jobs(rows)
+        trace = builder.build(queue_by=next(iter(self.labels), None), origin=0 if self.dates.absolute else None)
+        return trace if "queue" in table.source.map else _without_waits_as_queues(trace)
+
+    def _add_jobs(self, rows: Rows) -> None:
+        columns = self.columns
+        submit = self._times(rows, "submit")
+        start = self._times(rows, "start", optional="runtime" in columns)
+        runtime = self._durations(rows, "runtime") if "runtime" in columns else self._times(rows, "end") - start
+        rows.refuse(runtime <= 0, "no positive run time")
+        demands, demand = rows.read([columns[name].index for name in _DEMAND if name in columns], self.demand_of)
+        estimate = self._durations(rows, "estimate", optional=True)
+        wait = self._durations(rows, "wait", optional=True) if "wait" in columns else start - submit
+
+        jobs = rows.usable()
+        demand = demand[jobs]
+        for (_, _, remarks), count in zip(demands, np.bincount(demand, minlength=len(demands)).tolist(), strict=True):
+            self.builder.remarks.update(dict.fromkeys(remarks if count else (), count))
+        self.builder.extend(
+            (rows.cells[columns["id"].index] if "id" in columns else rows.line)[jobs],
+            [rows.labels(columns[name].index) for name in self.labels],
+            line=rows.line[jobs],
+            submit=submit[jobs],
+            runtime=runtime[jobs],
+            estimate=estimate[jobs],
+            recorded_wait=wait[jobs],
+            shape=np.array([shape for shape, _, _ in demands], np.int64)[demand],
+            priority=np.array([priority for _, priority, _ in demands], np.int64)[demand],
         )
-        labels_in = picker(map(self.columns.get, self.labels))
-        demand_in, demand_of = picker(map(self.columns.get, _DEMAND)), lru_cache(maxsize=4096)(self._demand)
 
-        def add_job(line: int, cells: list[str]) -> None:
-            submit = dates.read(submit_column, cells[submit_column.index])
-            runtime = duration(runtime_column, cells[runtime_column.index]) if runtime_column else self._span(cells)
-            if runtime <= 0:
-                raise UnusableRowError("no positive run time")
-            shape, priority, remarks = demand_of(demand_in(cells))
-            waited = dates.optional(start, cells) - submit if start else math.nan
-            builder.add(
-                line,
-                cells[job_id.index].strip() if job_id else str(line),
-                submit,
-                runtime,
-                shape,
-                labels_in(cells),
-                self._optional_duration(estimate, cells) if estimate else math.nan,
-                self._optional_duration(wait, cells) if wait else waited,
-                priority,
-            )
-            if remarks:
-                builder.remarks.update(remarks)
+    def _times(self, rows: Rows, name: str, *, optional: bool = False) -> Floats:
+        if (column := self.columns.get(name)) is None:
+            return np.full(len(rows.line), np.nan)
+        return rows.numbers(column.index, partial(self.dates.plain, column), partial(self.dates.read, column), optional)
 
-        read_rows(self.cells.table, builder, add_job)
-        trace = builder.build(queue_by=next(iter(self.labels), None), origin=0 if dates.absolute else None)
-        return trace if "queue" in self.cells.table.source.map else _without_waits_as_queues(trace)
+    def _durations(self, rows: Rows, name: str, *, optional: bool = False) -> Floats:
+        if (column := self.columns.get(name)) is None:
+            return np.full(len(rows.line), np.nan)
+        plain, read = partial(self.cells.plain_durations, column), partial(self.cells.duration, column)
+        return rows.numbers(column.index, plain, read, optional)
 
-    def _span(self, cells: Sequence[str]) -> float:
-        start, end = (
-            self.dates.read(column, cells[column.index]) for column in itemgetter("start", "end")(self.columns)
-        )
-        return end - start
-
-    def _optional_duration(self, column: Column, cells: Sequence[str]) -> float:
-        try:
-            return self.cells.duration(column, cells[column.index])
-        except UnusableRowError:
-            return math.nan
-
-    def _demand(self, texts: tuple[str, ...]) -> tuple[int, int, list[str]]:
+    def _demand(self, *texts: str) -> tuple[int, int, list[str]]:
         """A row's shape and priority, and the remarks that it earns. Rows repeat a few of these."""
         names = [name for name in _DEMAND if name in self.columns]
         given = {name: text for name, text in zip(names, texts, strict=True) if text.strip().lower() not in ABSENT}

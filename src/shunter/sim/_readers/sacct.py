@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 
 from shunter.model.validation import MAX_INT32
-from shunter.sim._readers.cells import ABSENT, AmbiguousCellError, Cells
+from shunter.sim._readers.cells import ABSENT, Cells, ambiguous
 from shunter.sim._readers.dates import Dates
 from shunter.sim._readers.jobs_csv import picker, read_rows
 from shunter.sim._readers.table import BYTES_IN, Table, normalised
@@ -120,7 +120,7 @@ class _Reader:
         text = cells[column.index]
         seconds = self.cells.duration(column, text, slurm=True)
         if seconds % 1 and ":" not in text and not self.table.source.duration_unit:
-            raise AmbiguousCellError(
+            raise ambiguous(
                 column, text, "is not as sacct prints it; if a spreadsheet made it days, give --duration-unit d"
             )
         return round(seconds, 0)

@@ -1,35 +1,36 @@
 """The Standard Workload Format of the Parallel Workloads Archive."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from shunter.sim._readers.bulk import Block, Record, Rows, gathered, plain_numbers
 from shunter.sim._readers.source import Source
-from shunter.sim._trace import CPU, MAX_SECONDS, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import CPU, MAX_SECONDS, Floats, SkippedRows, Trace, TraceBuilder, UnusableRowError
 
 FIELDS = 18
+_ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _ESTIMATE, _STATUS = 0, 1, 2, 3, 4, 7, 8, 10
+_NUMBERS = (_SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _ESTIMATE)
+_LABELS = {"user": 11, "group": 12, "queue": 14, "partition": 15}
+_USED = (_ID, *_NUMBERS, _STATUS, *_LABELS.values())
 _HEADER = re.compile(r";\s*(\w+)\s*:\s*(\w+)")
 _PARTIAL_RUN = ("2", "3", "4")
 
 
 def read_swf(source: Source) -> Trace:
-    builder = TraceBuilder(source.path.name, ("user", "group", "queue", "partition"))
+    builder = TraceBuilder(source.path.name, tuple(_LABELS))
     header: dict[str, str] = {}
     # Only comments have letters, such as the names of those who gave the log, in whatever encoding.
-    for line, text in enumerate(replace(source, errors="replace").lines(), 1):
-        fields = text.split()
-        if not fields:
-            continue
-        if fields[0][0] == ";":
-            if match := _HEADER.match(text.lstrip()):
-                header.setdefault(match[1].lower(), match[2].lower())
-            continue
-        try:
+    for first_line, text in replace(source, errors="replace").blocks():
+        regular, others = Block(first_line, text, None, FIELDS).rows(_USED, builder.skipped, comment=";")
+        for rows in (regular, *gathered(_records(others, header, builder.skipped), _USED, builder.skipped)):
             # Such a log has a line for each stretch of a preempted job, besides the line for the whole.
-            if header.get("preemption") == "double" and len(fields) >= FIELDS and fields[10] in _PARTIAL_RUN:
-                raise UnusableRowError("part of a job that has a line of its own")
-            _add_job(builder, line, fields)
-        except UnusableRowError as row:
-            builder.skipped.add(row.reason, line, row.value)
+            if header.get("preemption") == "double":
+                rows.read([_STATUS], _refuse_partial_run)
+            _add_jobs(builder, rows)
 
     def stated(name: str) -> int | None:
         text = header.get(name, "")
@@ -42,19 +43,49 @@ def read_swf(source: Source) -> Trace:
     return trace
 
 
-def _add_job(builder: TraceBuilder, line: int, fields: list[str]) -> None:
-    if len(fields) < FIELDS:
-        raise UnusableRowError(f"fewer than {FIELDS} fields", " ".join(fields))
+def _records(lines: Iterable[tuple[int, str]], header: dict[str, str], skipped: SkippedRows) -> Iterator[Record]:
+    """The jobs among these lines. What the comments state goes into `header`."""
+    for line, text in lines:
+        fields = text.split()
+        if text.lstrip().startswith(";"):
+            if match := _HEADER.match(text.lstrip()):
+                header.setdefault(match[1].lower(), match[2].lower())
+        elif len(fields) >= FIELDS:
+            yield line, fields
+        elif fields:
+            skipped.add(f"fewer than {FIELDS} fields", line, " ".join(fields))
+
+
+def _refuse_partial_run(status: str) -> None:
+    if status in _PARTIAL_RUN:
+        raise UnusableRowError("part of a job that has a line of its own")
+
+
+def _number(index: int, text: str) -> float:
     try:
-        submit, wait, runtime, allocated = map(float, fields[1:5])
-        requested, estimate = float(fields[7]), float(fields[8])
+        return float(text)
     except ValueError:
-        raise UnusableRowError("a field is not a number", " ".join(fields)) from None
-    if submit < 0:
-        raise UnusableRowError("no submit time")
-    if runtime <= 0:
-        raise UnusableRowError("no positive run time")
-    shape = builder.sized(cpus=requested if requested > 0 else allocated)
-    builder.add(
-        line, fields[0], submit, runtime, shape, (fields[11], fields[12], fields[14], fields[15]), estimate, wait
+        raise UnusableRowError("a field is not a number", f"field {index + 1} is {text!r}") from None
+
+
+def _add_jobs(builder: TraceBuilder, rows: Rows) -> None:
+    def numbers(index: int) -> Floats:
+        return rows.numbers(index, lambda texts: plain_numbers(texts)[0], partial(_number, index))
+
+    submit, wait, runtime, _, requested, estimate = map(numbers, _NUMBERS)
+    rows.refuse(submit < 0, "no submit time")
+    rows.refuse(runtime <= 0, "no positive run time")
+    rows.cells[_REQUESTED] = np.where(requested > 0, rows.cells[_REQUESTED], rows.cells[_ALLOCATED])
+    shapes, shape = rows.read([_REQUESTED], lambda text: builder.sized(cpus=float(text)))
+    jobs = rows.usable()
+    builder.extend(
+        rows.cells[_ID][jobs],
+        [rows.labels(index) for index in _LABELS.values()],
+        line=rows.line[jobs],
+        submit=submit[jobs],
+        runtime=runtime[jobs],
+        estimate=estimate[jobs],
+        recorded_wait=wait[jobs],
+        shape=np.array(shapes, np.int64)[shape[jobs]],
+        priority=np.zeros(len(rows.line), np.int64)[jobs],
     )

@@ -3,16 +3,20 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
+import numpy as np
+
 from shunter.errors import InvalidInputError
+from shunter.sim._readers.bulk import Block, Record, Rows, gathered
 from shunter.sim._readers.source import Source
 from shunter.sim._trace import SkippedRows, UnusableRowError
 
 HEADER_WITHIN = 100  # lines from the top
 BLANKS = " "  # as a separator: any run of them
+_USUAL_SEPARATORS = (",", ";", "\t", "|")
 
 SECONDS_IN = {
     name: seconds
@@ -54,11 +58,29 @@ class Table:
     quoted: bool = True  # quotes follow CSV's rules, and may enclose line breaks
     mend: Callable[[list[str]], list[str]] | None = None  # rejoins a row that has too many cells
 
-    def rows(self, skipped: SkippedRows | None = None) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, skipped: SkippedRows | None = None) -> Iterator[Record]:
         """The line number and cells of each data row. Other rows that aren't empty are counted in `skipped`."""
-        skipped = SkippedRows() if skipped is None else skipped
+        return self._data(self._records(self.header_line), SkippedRows() if skipped is None else skipped)
+
+    def batches(self, indexes: Sequence[int], skipped: SkippedRows) -> Iterator[Rows]:
+        """The same rows as `rows` gives, many at a time and not quite in order, with the cells of these columns."""
+        if not self.quoted or self.spans or self.separator not in _USUAL_SEPARATORS:
+            yield from gathered(self.rows(skipped), indexes, skipped)
+            return
+        no_data = np.array([text.encode().lower() for text in ("", self.names[0], *_TOTALS)])
+        for first_line, text in self.source.blocks(self.header_line):
+            block = Block(first_line, text, self.separator, len(self.names))
+            if block.needs_parser:
+                yield from gathered(self._data(self._records(first_line - 1), skipped), indexes, skipped)
+                return
+            rows, others = block.rows(indexes, skipped, unless_first_in=no_data)
+            yield rows
+            records = ((line, split(text, self.separator)) for line, text in others)
+            yield from gathered(self._data(records, skipped), indexes, skipped)
+
+    def _data(self, records: Iterable[Record], skipped: SkippedRows) -> Iterator[Record]:
         width, first_name = len(self.names), self.names[0]
-        for line, cells in self._records():
+        for line, cells in records:
             first = cells[0].strip() if cells else ""
             if not first and not "".join(cells).strip():
                 continue
@@ -76,21 +98,20 @@ class Table:
 
     def _to_width(self, cells: list[str]) -> list[str]:
         width = len(self.names)
-        while len(cells) > width and not cells[-1].strip():
-            cells.pop()
         if len(cells) > width and self.mend:
             cells = self.mend(cells)
+        while len(cells) > width and not cells[-1].strip():
+            cells.pop()
         if len(cells) != width:
             more = "more" if len(cells) > width else "fewer"
             raise UnusableRowError(f"{more} fields than the {width} columns", self.separator.join(cells))
         return cells
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(self.source.lines(), self.header_line, None)
-        start = self.header_line + 1
+    def _records(self, after: int) -> Iterator[Record]:
+        lines, start = islice(self.source.lines(), after, None), after + 1
         if self.spans:
             for line, text in islice(enumerate(lines, start), 1, None):  # the first is the rule of dashes
-                yield line, [text[left:right] for left, right in self.spans]
+                yield line, _cut(text, self.spans)
         elif not self.quoted or self.separator == BLANKS or len(self.separator) > 1:
             for line, text in enumerate(lines, start):
                 yield line, split(text, self.separator)
@@ -99,7 +120,7 @@ class Table:
             try:
                 for cells in reader:
                     yield start, cells
-                    start = self.header_line + reader.line_num + 1
+                    start = after + reader.line_num + 1
             except csv.Error as error:
                 raise InvalidInputError(f"line {start}: {error}; look for a stray or unclosed quote") from None
 
@@ -182,10 +203,22 @@ def split(text: str, separator: str) -> list[str]:
     return text.rstrip("\n").split(separator)
 
 
+def _cut(text: str, spans: Sequence[tuple[int, int]]) -> list[str]:
+    """The cells of a line in fixed widths. A value that is too wide for its column pushes the later ones along."""
+    cells, shift = [], 0
+    for left, right in spans:
+        end = right + shift
+        while text[end : end + 1].strip():
+            end += 1
+        cells.append(text[left + shift : end])
+        shift = end - right
+    return cells
+
+
 def separators_for(text: str) -> list[str]:
     """The usual ones, then the line's commonest punctuation, for `sacct --delimiter`."""
     commonest = Counter(re.findall(r"[^\w\s\"\0.:=-]+", text[:5000])).most_common(1)
-    return [",", ";", "\t", "|", *(separator for separator, _ in commonest), BLANKS]
+    return [*_USUAL_SEPARATORS, *(separator for separator, _ in commonest), BLANKS]
 
 
 def head(source: Source) -> list[str]:
@@ -213,7 +246,10 @@ def open_table(source: Source, vocabularies: Sequence[Vocabulary]) -> Table:
             recognised = 0
         return recognised if len(cells) > 1 else 0, separator != BLANKS and len(cells) > 1, -number, len(cells)
 
-    candidates = [(n, separator) for n, text in enumerate(lines) if text.strip() for separator in separators_for(text)]
+    # A header is mostly words.
+    filled = [number for number, text in enumerate(lines) if text.strip()]
+    wordy = [number for number in filled if sum(map(str.isalpha, lines[number])) > sum(map(str.isdigit, lines[number]))]
+    candidates = [(number, separator) for number in filled[:5] + wordy for separator in separators_for(lines[number])]
     number, separator = max(candidates, key=lambda candidate: score(*candidate))
     spans = []
     if separator == BLANKS and number + 1 < len(lines) and re.fullmatch(r"-+( +-+)+\s*", lines[number + 1]):

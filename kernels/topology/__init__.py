@@ -1,6 +1,7 @@
-"""Topology-aware placement. `fabric` is the way in.
+"""Topology-aware placement. `node_placer` is the way in.
 
-Bookkeeping is Cython: `ledger` (what is used where), `tree` (one flavor's domains), `census` (how many pods of one
-kind fit in each) and `gang` (requests). The algorithms are Numba kernels: `counting`, `scanning`, `choosing` and
-`balancing`. `records` declares the memory that the two sides share, and `jit` compiles the kernels.
+Bookkeeping is Cython: `gang` (what pods ask for), `usage` (layouts, and what they use where), `tree` (one flavor's
+domains), `solver` (how many pods of one kind fit in each domain) and `search` (gangs of several pod sets, growth and
+repair). The algorithms are Numba kernels: `counting`, `scanning`, `choosing` and `balancing`. `views` declares the
+memory that the two sides share, and `jit` compiles the kernels.
 """

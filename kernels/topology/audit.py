@@ -1,51 +1,51 @@
-"""Check everything that placement caches against a plain recomputation. For tests: O(nodes * censuses)."""
+"""Check everything that placement caches against a plain recomputation. For tests: O(nodes * kinds of pod)."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from shunter._kernels.topology.census import Census
 from shunter._kernels.topology.inventory import Inventory, path_in
 from shunter._kernels.topology.jit import MAX_COUNT
-from shunter._kernels.topology.ledger import Ledger, Plan
+from shunter._kernels.topology.solver import FitCounts
 from shunter._kernels.topology.tree import Site, Tree
+from shunter._kernels.topology.usage import GangLayout, NodeUsage
 from shunter.model.matching import node_exclusion
 from shunter.model.quantity import MAX_AMOUNT
 
 if TYPE_CHECKING:
-    from shunter._kernels.topology.fabric import Fabric
+    from shunter._kernels.topology.node_placer import NodePlacer
 
 Room = list[dict[str, int]]  # by leaf
 
 
-def audit(fabric: "Fabric", occupied: Iterable[Plan]) -> None:
-    ledger = fabric.ledger
-    ledger.flush()
-    used = _check_usage(ledger, list(occupied))
-    for tree in fabric.inventory.trees.values():
+def audit(placer: "NodePlacer", occupied: Iterable[GangLayout]) -> None:
+    usage = placer.usage
+    usage.flush()
+    used = _check_usage(usage, list(occupied))
+    for tree in placer.inventory.trees.values():
         tree.sync()
-        capacities = _check_leaves(fabric.inventory, tree)
-        for plane, censuses in enumerate(tree.censuses):
+        capacities = _check_leaves(placer.inventory, tree)
+        for plane, fit_counts in enumerate(tree.fit_counts):
             free = [
-                {name: max(0, capacity[name] - (0 if plane else used[leaf.site][name])) for name in ledger.resources}
+                {name: max(0, capacity[name] - (0 if plane else used[leaf.site][name])) for name in usage.resources}
                 for leaf, capacity in zip(tree.leaves, capacities, strict=True)
             ]
             cached = tree.arrays["amounts"][plane, :, : len(free)].T.tolist()
             assert cached == [list(room.values()) for room in free], f"{tree.flavor.name}: free room is off"
-            for census in list(censuses.values()):
-                if counted := fabric.solver.counted(tree, plane, census.kind, census.leader, None):
+            for counts in list(fit_counts.values()):
+                if counted := placer.solver.counted(tree, plane, counts.kind, counts.leader, None):
                     _check_counts(tree, counted, free)
         assert not tree.arrays["marks"].any(), "a kernel left marks behind"
 
 
-def _check_usage(ledger: Ledger, occupied: list[Plan]) -> dict[Site, Counter[str]]:
-    assert ledger.charged == set(occupied), f"{len(ledger.charged)} layouts are charged, {len(occupied)} occupied"
+def _check_usage(usage: NodeUsage, occupied: list[GangLayout]) -> dict[Site, Counter[str]]:
+    assert usage.charged == set(occupied), f"{len(usage.charged)} layouts are charged, {len(occupied)} occupied"
     used: dict[Site, Counter[str]] = defaultdict(Counter)
-    for share in (share for plan in occupied for share in plan.shares):
-        for domain, pods in share.domains().items():
-            used[ledger.site(share.flavor, domain)].update({k: v * pods for k, v in share.kind.amounts.items()})
-    for site in list(ledger.sites.values()):
-        cached = {ledger.resources[row]: amount for row, amount in site.usage(0).items()}
+    for placed in (placed for layout in occupied for placed in layout.sets):
+        for domain, pods in placed.domains().items():
+            used[usage.site(placed.flavor, domain)].update({k: v * pods for k, v in placed.kind.amounts.items()})
+    for site in list(usage.sites.values()):
+        cached = {usage.resources[row]: amount for row, amount in site.usage(0).items()}
         assert cached == +used[site], f"{site.domain}: usage is {cached}, layouts hold {used[site]}"
         assert not site.usage(1), f"{site.domain}: a trial left usage behind"
     return used
@@ -58,7 +58,7 @@ def _check_leaves(inventory: Inventory, tree: Tree) -> list[Counter[str]]:
         if node.ready and not node.unschedulable and (path := path_in(tree, node)) is not None:
             path = paths.setdefault(path[-1:] if tree.by_host else path, path)
             capacities[path].update(inventory.supply(node))
-            assert tree.homes[name].path == path, f"node {name} is at {tree.homes[name].path}, not {path}"
+            assert tree.leaf_of_node[name].path == path, f"node {name} is at {tree.leaf_of_node[name].path}, not {path}"
     assert [leaf.path for leaf in tree.leaves] == sorted(capacities), f"{tree.flavor.name}: leaves are off"
     domains = _domains(tree)
     if tree.leaves:
@@ -71,9 +71,9 @@ def _domains(tree: Tree) -> list[tuple[str, ...]]:
     return sorted(paths, key=lambda path: (len(path), path))
 
 
-def _check_counts(tree: Tree, census: Census, free: Room) -> None:
+def _check_counts(tree: Tree, counts: FitCounts, free: Room) -> None:
     """Recount the pods and slices in every domain, and those beside the leader on every leaf."""
-    kind, units = census.kind, census.units.tolist()
+    kind, units = counts.kind, counts.units.tolist()
     slice_level = tree.level_of[kind.slices[0][0]] if kind.slices else len(tree.levels)
     domains = _domains(tree)
     first_leaf = len(domains) - len(free)
@@ -82,11 +82,11 @@ def _check_counts(tree: Tree, census: Census, free: Room) -> None:
     for leaf, room in zip(tree.leaves, free, strict=True):
         allowed = not (tree.by_host and node_exclusion(leaf.node, kind.pod_set, tree.flavor.tolerations))
         pods[leaf.path] = allowed * min(room[name] // amount for name, amount in kind.amounts.items())
-        if census.leader is not None:
-            left = {name: amount - census.leader.amounts.get(name, 0) for name, amount in room.items()}
+        if counts.leader is not None:
+            left = {name: amount - counts.leader.amounts.get(name, 0) for name, amount in room.items()}
             leads = allowed and min(left.values()) >= 0
             beside = min(left[name] // amount for name, amount in kind.amounts.items()) if leads else pods[leaf.path]
-            cached = census.counts[[2, 4], first_leaf + leaf.position].tolist()
+            cached = counts.table[[2, 4], first_leaf + leaf.position].tolist()
             assert cached == [min(beside, MAX_COUNT), leads], f"{leaf.path}: {cached} beside the leader"
     for number, domain in reversed(list(enumerate(domains))):
         level = len(domain)
@@ -94,7 +94,7 @@ def _check_counts(tree: Tree, census: Census, free: Room) -> None:
         whole = min((pods[domain] if level < len(tree.levels) else here) // units[level], MAX_COUNT)
         if level < slice_level:
             whole = min(slices[domain], MAX_COUNT)
-        cached = census.counts[[0, min(1, len(census.counts) - 1)], number].tolist()
+        cached = counts.table[[0, min(1, len(counts.table) - 1)], number].tolist()
         assert cached == [here, whole], f"{domain}: cached {cached}, but {here} pods and {whole} slices fit"
         if level:
             pods[domain[:-1]] += whole * units[level] if level > slice_level else here

@@ -1,8 +1,9 @@
 """Balanced placement (Kueue's TASBalancedPlacement): share a preferred request evenly among as few domains as possible.
 
-Among the siblings of the requested level, find the family whose emptiest used domain gets most: the threshold. Prune
-the domains below it, choose the set with least room to spare, and give each member the threshold and then the rest.
-The kernel spoils the tally, and leaves its picks for `choosing` to take down to the leaves.
+The pods go to one family: the domains of the requested level that have one parent. A family's floor is the number of
+slices that every domain it uses is sure to get. The highest floor wins, and then the family that needs fewest domains.
+Of its domains that reach the floor, the set with least room to spare is chosen; each gets the floor and then the rest.
+The kernel spoils the counts, and leaves its picks for `choosing` to take down to the leaves.
 """
 
 import math
@@ -15,11 +16,11 @@ import numpy as np
 from shunter._kernels.topology.counting import roll_up, total
 from shunter._kernels.topology.jit import (
     MAX_COUNT,
+    FitView,
     Int32s,
     Int64s,
     Query,
-    Tally,
-    Terrain,
+    TreeView,
     allocating_kernel,
     compile_entry,
     int32s,
@@ -27,8 +28,8 @@ from shunter._kernels.topology.jit import (
     kernel,
     wide,
 )
-from shunter._kernels.topology.records import ANSWERS
 from shunter._kernels.topology.scanning import sort
+from shunter._kernels.topology.views import ANSWERS
 
 NO_ROOM, FITS = ANSWERS
 _INDEX_BITS = 26  # A sort key is an index and 37 bits to order by.
@@ -41,130 +42,153 @@ def entry() -> Any:
     return compile_entry(_enclose)
 
 
-def _enclose(edition: str) -> Callable[[Terrain, Tally, Query], int]:
-    def balance(terrain: Terrain, tally: Tally, query: Query) -> int:
+def _enclose(edition: str) -> Callable[[TreeView, FitView, Query], int]:
+    def balance(tree: TreeView, fit: FitView, query: Query) -> int:
         _ = edition
-        n_slices = query.pods // int32s(tally.units)[0]
+        n_slices = query.pods // int32s(fit.units)[0]
         # Domains within a slice hold no whole one, so Kueue prunes them all.
-        if n_slices == 0 or query.level == tally.slice_level < terrain.depth:
+        if n_slices == 0 or query.level == fit.slice_level < tree.depth:
             return NO_ROOM
-        parent, threshold = _best_family(terrain, tally, query.level, n_slices)
-        if threshold == 0:
+        parent, floor = _best_family(tree, fit, query.level, n_slices)
+        if floor == 0:
             return NO_ROOM
-        first_child = int32s(terrain.first_child)
+        first_child = int32s(tree.first_child)
         domains = _numbers(first_child[parent], first_child[parent + 1])
-        if query.level < tally.slice_level:
-            domains = _children(terrain, _least_cover(tally, _by_evenness(terrain, tally, domains), n_slices))
+        if query.level < fit.slice_level:
+            domains = _children(tree, _tightest_cover(fit, _by_evenness(tree, fit, domains), n_slices))
             query.level += 1
-        return FITS if _share_out(terrain, tally, query, _least_cover(tally, domains, n_slices), threshold) else NO_ROOM
+        return FITS if _share_out(tree, fit, query, _tightest_cover(fit, domains, n_slices), floor) else NO_ROOM
 
     return balance
 
 
 @allocating_kernel
-def _best_family(terrain: Terrain, tally: Tally, level: int, n_slices: int) -> tuple[int, int]:
-    """The parent of the best domains of `level`, and their threshold, or 0. Their counts are left pruned."""
-    first_child, level_start = int32s(terrain.first_child), int32s(terrain.level_start)
-    slices, slices_led = int32s(tally.slices), int32s(tally.slices_led)
-    best, best_threshold, best_size = -1, 0, 0
+def _best_family(tree: TreeView, fit: FitView, level: int, n_slices: int) -> tuple[int, int]:
+    """The parent of the winning family, and its floor, or 0. What lies below that floor is left ruled out."""
+    level_start = int32s(tree.level_start)
+    winner, to_beat = -1, (0, 0)
     for parent in range(level_start[level - 1], level_start[level]):
-        start, stop = first_child[parent], first_child[parent + 1]
-        if total(slices[start:stop]) < n_slices:
-            continue
-        family = _numbers(start, stop)
-        size, leader, last = _greedy(
-            tally, _children(terrain, family) if level < tally.slice_level else family, n_slices
-        )
-        if size == 0:
-            continue
-        threshold = n_slices // size
-        if leader >= 0:
-            threshold = min(threshold, slices_led[leader])
-        fallback = threshold  # leaves room for the leader on the last domain too
-        if last >= 0:
-            threshold, fallback = min(threshold, slices[last]), min(threshold, slices_led[last])
-        if threshold < max(best_threshold, 1):
-            continue
-        saved = _swap_counts(terrain, tally, parent, np.empty(0, np.int64))
-        _prune(terrain, tally, parent, level, threshold)
-        size = _greedy(tally, family, n_slices)[0]
-        if size == 0 and max(best_threshold, 1) <= fallback < threshold:
-            threshold = fallback
-            _swap_counts(terrain, tally, parent, saved)
-            _prune(terrain, tally, parent, level, threshold)
-            size = _greedy(tally, family, n_slices)[0]
-        if size and (threshold > best_threshold or size < best_size):
-            best, best_threshold, best_size = parent, threshold, size
-    return best, best_threshold
+        floor, n_domains = _rate_family(tree, fit, wide(parent), level, n_slices, max(to_beat[0], 1))
+        if (floor, -n_domains) > to_beat:
+            winner, to_beat = parent, (floor, -n_domains)
+    return winner, to_beat[0]
 
 
 @allocating_kernel
-def _greedy(tally: Tally, domains: Int64s, n_slices: int) -> tuple[int, int, int]:
-    """Fill the roomiest first. Return how many domains that takes (0: too few), the leader's, and the last other."""
-    slices = int32s(tally.slices)
-    size, leader, last = 0, -1, -1
-    if tally.led and len(domains):
-        leader = _roomiest_first(tally, domains, True)[0]
-        if not int32s(tally.leader)[leader]:
-            return 0, -1, -1
-        size, n_slices = 1, n_slices - int32s(tally.slices_led)[leader]
-    for domain in _roomiest_first(tally, domains, False):
-        if n_slices > 0 and domain != leader:
-            size, last, n_slices = size + 1, domain, n_slices - slices[domain]
-    return (size if n_slices <= 0 else 0), leader, last
+def _rate_family(tree: TreeView, fit: FitView, parent: int, level: int, n_slices: int, least: int) -> tuple[int, int]:
+    """A family's floor and the domains that it then needs, or zeros if it can keep no floor of `least` or more."""
+    first_child = int32s(tree.first_child)
+    start, stop = first_child[parent], first_child[parent + 1]
+    if total(int32s(fit.slices)[start:stop]) < n_slices:
+        return 0, 0
+    family = _numbers(start, stop)
+    unpruned = np.empty(0, np.int64)
+    for floor in _floors(fit, _children(tree, family) if level < fit.slice_level else family, n_slices):
+        if floor < least:
+            break
+        unpruned = _swap_counts(tree, fit, parent, unpruned)  # A second choice starts from the same counts.
+        _prune(tree, fit, parent, level, floor)
+        n_domains = len(_shortest_cover(fit, family, n_slices))
+        if n_domains:
+            return floor, n_domains
+    return 0, 0
+
+
+@allocating_kernel
+def _floors(fit: FitView, domains: Int64s, n_slices: int) -> Int64s:
+    """The floors worth trying, highest first.
+
+    No floor is above an even share of the shortest cover, or above what one of its members takes. A leader may end up
+    on the smallest member, so what that takes beside a leader is a second choice.
+    """
+    cover = _shortest_cover(fit, domains, n_slices)
+    if len(cover) == 0:
+        return cover
+    floors = np.empty(2, np.int64)
+    floors[0] = n_slices // len(cover)
+    for index in range(len(cover)):
+        floors[0] = min(floors[0], _room(fit, cover, index))
+    floors[1] = int32s(fit.slices_led)[cover[-1]]
+    return floors if floors[1] < floors[0] else floors[:1]
+
+
+@allocating_kernel
+def _shortest_cover(fit: FitView, domains: Int64s, n_slices: int) -> Int64s:
+    """The roomiest domains that take the slices between them, headed by the leader's. Empty if they can't."""
+    ranked = _roomiest_first(fit, domains, False)
+    if fit.led and len(domains):
+        head = _roomiest_first(fit, domains, True)[0]
+        if not int32s(fit.leader)[head]:
+            return ranked[:0]
+        displaced = head
+        for index in range(len(ranked)):
+            ranked[index], displaced = displaced, ranked[index]
+            if displaced == head:
+                break
+    for index in range(len(ranked)):
+        n_slices -= _room(fit, ranked, index)
+        if n_slices <= 0:
+            return ranked[: index + 1]
+    return ranked[:0]
 
 
 @kernel
-def _prune(terrain: Terrain, tally: Tally, parent: int, level: int, threshold: int) -> None:
-    """Rule out the grandchildren of `parent` that fall below the threshold, and then such children."""
-    first_child = int32s(terrain.first_child)
+def _room(fit: FitView, domains: Int64s, index: int) -> int:
+    """The slices that one of the domains takes, if the first has the leader."""
+    return wide(int32s(fit.slices if index else fit.slices_led)[domains[index]])
+
+
+@kernel
+def _prune(tree: TreeView, fit: FitView, parent: int, level: int, floor: int) -> None:
+    """Rule out the grandchildren of `parent` that fall below the floor, and then such children."""
+    first_child = int32s(tree.first_child)
     start, stop = wide(first_child[parent]), wide(first_child[parent + 1])
-    if level < terrain.depth:
+    if level < tree.depth:
         for domain in range(first_child[start], first_child[stop]):
-            _rule_out(terrain, tally, wide(domain), threshold)
-    for above in range(terrain.depth - 1, level - 1, -1):
+            _rule_out(tree, fit, wide(domain), floor)
+    for above in range(tree.depth - 1, level - 1, -1):
         first, end = start, stop
         for _ in range(level, above):
             first, end = first_child[first], first_child[end]
         for domain in range(first, end):
-            roll_up(terrain, tally, domain, above, False)
+            roll_up(tree, fit, domain, above, False)
     for domain in range(start, stop):
-        _rule_out(terrain, tally, domain, threshold)
+        _rule_out(tree, fit, domain, floor)
 
 
 @kernel
-def _rule_out(terrain: Terrain, tally: Tally, domain: int, threshold: int) -> None:
-    """Zero the counts of a domain below the threshold and all within it, or only those beside the leader."""
-    whole = int32s(tally.slices)[domain] < threshold
-    if not (whole or (tally.led and int32s(tally.leader)[domain] and int32s(tally.slices_led)[domain] < threshold)):
+def _rule_out(tree: TreeView, fit: FitView, domain: int, floor: int) -> None:
+    """Zero the counts of a domain below the floor and all within it, or only those beside the leader."""
+    whole = int32s(fit.slices)[domain] < floor
+    if not (whole or (fit.led and int32s(fit.leader)[domain] and int32s(fit.slices_led)[domain] < floor)):
         return
-    first_child = int32s(terrain.first_child)
+    first_child = int32s(tree.first_child)
     start, stop = domain, domain + 1
     while True:
         for inner in range(start, stop):
             if whole:
-                int32s(tally.pods)[inner] = int32s(tally.slices)[inner] = 0
-            if tally.led:
-                int32s(tally.pods_led)[inner] = int32s(tally.slices_led)[inner] = int32s(tally.leader)[inner] = 0
-        if start >= terrain.first_leaf:
+                int32s(fit.pods)[inner] = int32s(fit.slices)[inner] = 0
+            if fit.led:
+                int32s(fit.pods_led)[inner] = int32s(fit.slices_led)[inner] = int32s(fit.leader)[inner] = 0
+        if start >= tree.first_leaf:
             return
         start, stop = first_child[start], first_child[stop]
 
 
 @allocating_kernel
-def _swap_counts(terrain: Terrain, tally: Tally, parent: int, saved: Int64s) -> Int64s:
+def _swap_counts(tree: TreeView, fit: FitView, parent: int, saved: Int64s) -> Int64s:
     """Return the counts of all domains below `parent`, and put `saved` ones back. Only a leader calls for that."""
-    if not tally.led:
+    if not fit.led:
         return saved
-    first_child = int32s(terrain.first_child)
-    rows = (tally.pods, tally.slices, tally.pods_led, tally.slices_led, tally.leader)
+    first_child = int32s(tree.first_child)
+    rows = (fit.pods, fit.slices, fit.pods_led, fit.slices_led, fit.leader)
     start, stop, size = parent, parent + 1, 0
-    while start < terrain.first_leaf:
+    while start < tree.first_leaf:
         start, stop = first_child[start], first_child[stop]
         size += stop - start
     counts = np.empty(len(rows) * size, np.int64)
     start, stop, at = parent, parent + 1, 0
-    while start < terrain.first_leaf:
+    while start < tree.first_leaf:
         start, stop = first_child[start], first_child[stop]
         for row in rows:
             for domain in range(start, stop):
@@ -176,21 +200,21 @@ def _swap_counts(terrain: Terrain, tally: Tally, parent: int, saved: Int64s) -> 
 
 
 @allocating_kernel
-def _least_cover(tally: Tally, domains: Int64s, n_slices: int) -> Int64s:
-    """As few domains as the greedy fill takes, with least room to spare; earlier ones win. Empty if there are none.
+def _tightest_cover(fit: FitView, domains: Int64s, n_slices: int) -> Int64s:
+    """As few domains as the shortest cover has, with least room to spare; earlier ones win. Empty if there are none.
 
     A subset sum. A state is (domains used, whether the leader waits, pods left), and the first way to reach it stays.
     """
-    pods, pods_led, slices = int32s(tally.pods), int32s(tally.pods_led), int32s(tally.slices)
-    size = _greedy(tally, domains, n_slices)[0]
-    most = _most_room(tally, domains)
+    pods, pods_led, slices = int32s(fit.pods), int32s(fit.pods_led), int32s(fit.slices)
+    size = len(_shortest_cover(fit, domains, n_slices))
+    most = _most_room(fit, domains)
     # (used, waits, left, the state before, the domain added)
-    states = [(wide(0), tally.led, n_slices * int32s(tally.units)[0], wide(-1), wide(-1))]
+    states = [(wide(0), fit.led, n_slices * int32s(fit.units)[0], wide(-1), wide(-1))]
     # Numba types a set by its first member. No real key is zero.
     seen, barren = {wide(0)}, {wide(0)}
     best, steps = -1, 0
     for domain in domains:
-        leads = int32s(tally.leader)[domain] if tally.led else 0
+        leads = int32s(fit.leader)[domain] if fit.led else 0
         likeness = (wide(pods[domain]) << 31 | pods_led[domain]) << 1 | leads
         if likeness in barren:
             continue
@@ -225,12 +249,12 @@ def _least_cover(tally: Tally, domains: Int64s, n_slices: int) -> Int64s:
 
 
 @allocating_kernel
-def _most_room(tally: Tally, domains: Int64s) -> Int64s:
+def _most_room(fit: FitView, domains: Int64s) -> Int64s:
     """Entry n is the pods that the n roomiest domains take."""
     most = np.empty(len(domains) + 1, np.int64)
     most[0] = -MAX_COUNT - 1
     for index in range(len(domains)):
-        most[index + 1] = -int32s(tally.pods)[domains[index]]
+        most[index + 1] = -int32s(fit.pods)[domains[index]]
     sort(most)
     most[0] = 0
     for index in range(len(domains)):
@@ -239,25 +263,26 @@ def _most_room(tally: Tally, domains: Int64s) -> Int64s:
 
 
 @allocating_kernel
-def _share_out(terrain: Terrain, tally: Tally, query: Query, domains: Int64s, threshold: int) -> bool:
-    unit = int32s(tally.units)[0]
-    extra = query.pods // unit - len(domains) * threshold
-    if len(domains) == 0 or extra < 0:
+def _share_out(tree: TreeView, fit: FitView, query: Query, domains: Int64s, floor: int) -> bool:
+    """Roomiest first, each domain takes all that it can while the floor is left for each of those after it."""
+    unit = int32s(fit.units)[0]
+    left = query.pods // unit
+    if len(domains) == 0 or left < len(domains) * floor:
         return False
-    domains = _roomiest_first(tally, domains, True)
-    query.begin, query.end, query.leader = 0, len(domains), domains[0] if tally.led else -1
+    domains = _roomiest_first(fit, domains, True)
+    query.begin, query.end, query.leader = 0, len(domains), domains[0] if fit.led else -1
     for index in range(len(domains)):
-        room = int32s(tally.slices if index else tally.slices_led)[domains[index]]
-        more = min(room - threshold, extra) if extra or not index else 0
-        int64s(terrain.picks)[index] = domains[index] << 32 | (threshold + more) * unit
-        extra -= more
-    return not extra
+        most = left - (len(domains) - 1 - index) * floor
+        taken = floor if index and most == floor else min(most, _room(fit, domains, index))
+        int64s(tree.picks)[index] = domains[index] << 32 | taken * unit
+        left -= taken
+    return not left
 
 
 @allocating_kernel
-def _by_evenness(terrain: Terrain, tally: Tally, domains: Int64s) -> Int64s:
+def _by_evenness(tree: TreeView, fit: FitView, domains: Int64s) -> Int64s:
     """Roomiest first, and among equals those whose room is spread most evenly over their children."""
-    first_child, pods = int32s(terrain.first_child), int32s(tally.pods)
+    first_child, pods = int32s(tree.first_child), int32s(fit.pods)
     keys = np.empty(len(domains), np.int64)
     for index in range(len(domains)):
         children = pods[first_child[domains[index]] : first_child[domains[index] + 1]]
@@ -266,26 +291,26 @@ def _by_evenness(terrain: Terrain, tally: Tally, domains: Int64s) -> Int64s:
             if count:
                 entropy -= count / room * math.log2(count / room)
         keys[index] = round((32 - entropy) * 2**31)  # Rounded, so that the order of the children doesn't matter.
-    return _by_slices(tally, _ordered(domains, keys), int32s(tally.slices_led), tally.led != 0)
+    return _by_slices(fit, _ordered(domains, keys), int32s(fit.slices_led), fit.led != 0)
 
 
 @allocating_kernel
-def _roomiest_first(tally: Tally, domains: Int64s, led: bool) -> Int64s:
+def _roomiest_first(fit: FitView, domains: Int64s, led: bool) -> Int64s:
     """Order by most slices and then fewest pods. If `led`, both count beside the leader, and its domains go first."""
-    pods = int32s(tally.pods_led if led else tally.pods)
+    pods = int32s(fit.pods_led if led else fit.pods)
     keys = np.empty(len(domains), np.int64)
     for index in range(len(domains)):
         keys[index] = pods[domains[index]]
-    slices = int32s(tally.slices_led if led else tally.slices)
-    return _by_slices(tally, _ordered(domains, keys), slices, led and tally.led != 0)
+    slices = int32s(fit.slices_led if led else fit.slices)
+    return _by_slices(fit, _ordered(domains, keys), slices, led and fit.led != 0)
 
 
 @allocating_kernel
-def _by_slices(tally: Tally, domains: Int64s, slices: Int32s, leaders_first: bool) -> Int64s:
+def _by_slices(fit: FitView, domains: Int64s, slices: Int32s, leaders_first: bool) -> Int64s:
     keys = np.empty(len(domains), np.int64)
     for index in range(len(domains)):
         keys[index] = MAX_COUNT - slices[domains[index]]
-        if leaders_first and not int32s(tally.leader)[domains[index]]:
+        if leaders_first and not int32s(fit.leader)[domains[index]]:
             keys[index] += MAX_COUNT + 1
     return _ordered(domains, keys)
 
@@ -310,8 +335,8 @@ def _numbers(start: int, stop: int) -> Int64s:
 
 
 @allocating_kernel
-def _children(terrain: Terrain, domains: Int64s) -> Int64s:
-    first_child = int32s(terrain.first_child)
+def _children(tree: TreeView, domains: Int64s) -> Int64s:
+    first_child = int32s(tree.first_child)
     size = 0
     for domain in domains:
         size += first_child[domain + 1] - first_child[domain]

@@ -4,7 +4,7 @@ First the level: the tightest domain that takes everything, at the requested lev
 that, several. Then downwards, level by level. Down to the slices' level the children of all picked domains compete for
 all pods; below it each domain hands out its own.
 
-Picks pile up in `terrain.picks`, a level at a time. `query.begin` and `query.end` bound the latest level's.
+Picks pile up in `tree.picks`, a level at a time. `query.begin` and `query.end` bound the latest level's.
 """
 
 from collections.abc import Callable
@@ -14,18 +14,18 @@ from typing import Any
 from shunter._kernels.topology.counting import refresh, total
 from shunter._kernels.topology.jit import (
     MAX_COUNT,
+    FitView,
     Int32s,
     Query,
-    Tally,
-    Terrain,
+    TreeView,
     compile_entry,
     int32s,
     int64s,
     kernel,
     wide,
 )
-from shunter._kernels.topology.records import ANSWERS, TASKS
 from shunter._kernels.topology.scanning import first_by_slices, first_for_leader, next_stretch, sort, tightest
+from shunter._kernels.topology.views import ANSWERS, TASKS
 
 COUNT, TEST, PLACE, DESCEND = TASKS
 NO_ROOM, FITS = ANSWERS
@@ -37,67 +37,67 @@ def entry() -> Any:
     return compile_entry(_enclose)
 
 
-def _enclose(edition: str) -> Callable[[Terrain, Tally, Query], int]:
-    def answer(terrain: Terrain, tally: Tally, query: Query) -> int:
+def _enclose(edition: str) -> Callable[[TreeView, FitView, Query], int]:
+    def answer(tree: TreeView, fit: FitView, query: Query) -> int:
         _ = edition
         if query.task != DESCEND:
-            if tally.seen != terrain.clock:
-                refresh(terrain, tally)
+            if fit.seen != tree.clock:
+                refresh(tree, fit)
             if query.task == COUNT:
                 return FITS
-            if not _fits(terrain, tally, query):
+            if not _fits(tree, fit, query):
                 return NO_ROOM
             if query.task == TEST:
                 return FITS
-            _pick_level(terrain, tally, query)
-        return FITS if _descend(terrain, tally, query) else NO_ROOM
+            _pick_level(tree, fit, query)
+        return FITS if _descend(tree, fit, query) else NO_ROOM
 
     return answer
 
 
 @kernel
-def _fits(terrain: Terrain, tally: Tally, query: Query) -> bool:
-    n_slices = query.pods // int32s(tally.units)[0]
+def _fits(tree: TreeView, fit: FitView, query: Query) -> bool:
+    n_slices = query.pods // int32s(fit.units)[0]
     level = query.level if query.required else 0
-    domains = int32s(terrain.level_start)[level : level + 2]
-    if tally.led:
-        return tightest(terrain, tally, domains, n_slices) >= 0
-    start, stop = next_stretch(terrain, tally, wide(domains[0]), wide(domains[1]), n_slices, MAX_COUNT)
+    domains = int32s(tree.level_start)[level : level + 2]
+    if fit.led:
+        return tightest(tree, fit, domains, n_slices) >= 0
+    start, stop = next_stretch(tree, fit, wide(domains[0]), wide(domains[1]), n_slices, MAX_COUNT)
     return start < stop
 
 
 @kernel
-def _pick_level(terrain: Terrain, tally: Tally, query: Query) -> None:
+def _pick_level(tree: TreeView, fit: FitView, query: Query) -> None:
     """Make the first picks for pods that fit, and leave their level in `query.level`."""
-    level_start, unit = int32s(terrain.level_start), int32s(tally.units)[0]
+    level_start, unit = int32s(tree.level_start), int32s(fit.units)[0]
     n_slices = query.pods // unit
     query.begin = query.end = 0
     while True:
         domains = level_start[query.level : query.level + 2]
-        domain = tightest(terrain, tally, domains, n_slices)
+        domain = tightest(tree, fit, domains, n_slices)
         if domain >= 0:
-            int64s(terrain.picks)[0] = domain << 32 | n_slices * unit
+            int64s(tree.picks)[0] = domain << 32 | n_slices * unit
             query.end = 1
-            query.leader = domain if tally.led else -1
+            query.leader = domain if fit.led else -1
             return
         if query.level == 1 or not query.climbs:
             query.leader = -1
-            _spread(terrain, tally, query, domains, n_slices, tally.led != 0, True)
+            _spread(tree, fit, query, domains, n_slices, fit.led != 0, True)
             return
         query.level -= 1
 
 
 @kernel
-def _descend(terrain: Terrain, tally: Tally, query: Query) -> bool:
-    picks, units = int64s(terrain.picks), int32s(tally.units)
-    first_child, ranges = int32s(terrain.first_child), int32s(terrain.ranges)
+def _descend(tree: TreeView, fit: FitView, query: Query) -> bool:
+    picks, units = int64s(tree.picks), int32s(fit.units)
+    first_child, ranges = int32s(tree.first_child), int32s(tree.ranges)
     while True:
         parents = picks[query.begin : query.end]
         sort(parents)
-        if query.level == terrain.depth:
+        if query.level == tree.depth:
             return True
         # Balanced picks are kept as they are.
-        pooled = query.level < tally.slice_level and query.task != DESCEND
+        pooled = query.level < fit.slice_level and query.task != DESCEND
         leader = query.leader
         query.level += 1
         query.begin = query.end
@@ -110,7 +110,7 @@ def _descend(terrain: Terrain, tally: Tally, query: Query) -> bool:
             pods += parents[index] & MAX_COUNT
             led |= parent == leader
             if not pooled or index == len(parents) - 1:
-                if not _spread(terrain, tally, query, ranges[:filled], pods // units[query.level], led, False):
+                if not _spread(tree, fit, query, ranges[:filled], pods // units[query.level], led, False):
                     return False
                 filled = pods = 0
                 led = False
@@ -118,55 +118,55 @@ def _descend(terrain: Terrain, tally: Tally, query: Query) -> bool:
 
 @kernel
 def _spread(
-    terrain: Terrain, tally: Tally, query: Query, ranges: Int32s, n_slices: int, led: bool, rank_led: bool
+    tree: TreeView, fit: FitView, query: Query, ranges: Int32s, n_slices: int, led: bool, rank_led: bool
 ) -> bool:
     """Share out slices among domains of `query.level`, the leader's domain first, and append the picks."""
-    slices, slices_led = int32s(tally.slices), int32s(tally.slices_led)
+    slices, slices_led = int32s(fit.slices), int32s(fit.slices_led)
     # Within a slice, Kueue starts from the fullest domain whatever the strategy.
-    descending = not query.least_free and query.level <= tally.slice_level
+    descending = not query.least_free and query.level <= fit.slice_level
     begin = query.end
     if led:
         spare = -n_slices
         for run in range(0, len(ranges), 2):
             spare += total(slices[ranges[run] : ranges[run + 1]])
-        domain = first_for_leader(tally, ranges, 0, MAX_COUNT, spare, rank_led, descending)
+        domain = first_for_leader(fit, ranges, 0, MAX_COUNT, spare, rank_led, descending)
         if domain < 0:
             return False
         if slices_led[domain] >= n_slices and not query.least_free:
-            size = wide(slices_led[tightest(terrain, tally, ranges, n_slices)])
-            domain = first_for_leader(tally, ranges, size, size, spare, rank_led, descending)
+            size = wide(slices_led[tightest(tree, fit, ranges, n_slices)])
+            domain = first_for_leader(fit, ranges, size, size, spare, rank_led, descending)
         query.leader = domain
-        n_slices -= _take(terrain, tally, query, domain, min(slices_led[domain], n_slices))
-    complete = _fill(terrain, tally, query, ranges, n_slices, descending)
-    for pick in int64s(terrain.picks)[begin : query.end]:
-        int32s(terrain.marks)[pick >> 32] = 0
+        n_slices -= _take(tree, fit, query, domain, min(slices_led[domain], n_slices))
+    complete = _fill(tree, fit, query, ranges, n_slices, descending)
+    for pick in int64s(tree.picks)[begin : query.end]:
+        int32s(tree.marks)[pick >> 32] = 0
     return complete
 
 
 @kernel
-def _fill(terrain: Terrain, tally: Tally, query: Query, ranges: Int32s, n_slices: int, descending: bool) -> bool:
+def _fill(tree: TreeView, fit: FitView, query: Query, ranges: Int32s, n_slices: int, descending: bool) -> bool:
     """Fill whole domains in order, one tier of equal domains at a time. The last one may be left part full."""
-    slices, pods, marks = int32s(tally.slices), int32s(tally.pods), int32s(terrain.marks)
+    slices, pods, marks = int32s(fit.slices), int32s(fit.pods), int32s(tree.marks)
     # A domain with no room for workers stays in the running while one of its children may yet get the leader.
-    least = 0 if tally.led and query.level < tally.slice_level else 1
+    least = 0 if fit.led and query.level < fit.slice_level else 1
     most = MAX_COUNT
     while n_slices:
-        first = first_by_slices(terrain, tally, ranges, least, most, descending)
+        first = first_by_slices(tree, fit, ranges, least, most, descending)
         if first < 0:
             return False
         size = wide(slices[first])
         for run in range(0, len(ranges), 2):
             start, stop = max(wide(ranges[run]), first), wide(ranges[run + 1])
             while start < stop:
-                begin, start = next_stretch(terrain, tally, start, stop, size, size)
+                begin, start = next_stretch(tree, fit, start, stop, size, size)
                 for domain in range(begin, start):
                     if slices[domain] != size or pods[domain] != pods[first] or marks[domain]:
                         continue
                     if size >= n_slices:
-                        last = first_by_slices(terrain, tally, ranges, n_slices, size, False) if descending else domain
-                        _take(terrain, tally, query, last, n_slices)
+                        last = first_by_slices(tree, fit, ranges, n_slices, size, False) if descending else domain
+                        _take(tree, fit, query, last, n_slices)
                         return True
-                    n_slices -= _take(terrain, tally, query, domain, size)
+                    n_slices -= _take(tree, fit, query, domain, size)
         if descending:
             most = size
         else:
@@ -175,8 +175,8 @@ def _fill(terrain: Terrain, tally: Tally, query: Query, ranges: Int32s, n_slices
 
 
 @kernel
-def _take(terrain: Terrain, tally: Tally, query: Query, domain: int, n_slices: int) -> int:
-    int32s(terrain.marks)[domain] = 1
-    int64s(terrain.picks)[query.end] = domain << 32 | n_slices * int32s(tally.units)[query.level]
+def _take(tree: TreeView, fit: FitView, query: Query, domain: int, n_slices: int) -> int:
+    int32s(tree.marks)[domain] = 1
+    int64s(tree.picks)[query.end] = domain << 32 | n_slices * int32s(fit.units)[query.level]
     query.end += 1
     return n_slices

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from shunter._kernels.topology.gang import Request
+from shunter._kernels.topology.gang import PodSetRequest
 from shunter._kernels.topology.tree import Tree
 
 Path = tuple[str, ...]
 Slices = tuple[tuple[str, int], ...]
 
 
-def domains_for_growth(tree: Tree, request: Request, running: Collection[Path]) -> list[Path | None]:
+def domains_for_growth(tree: Tree, request: PodSetRequest, running: Collection[Path]) -> list[Path | None]:
     """The domains to try in turn for the new pods of a required or preferred request. None stands for anywhere."""
     if not running or request.level not in tree.level_of:
         return [None]
@@ -21,7 +21,7 @@ def domains_for_growth(tree: Tree, request: Request, running: Collection[Path]) 
 
 
 def rules_for_repair(
-    tree: Tree, request: Request, running: Mapping[Path, int], lost: int
+    tree: Tree, request: PodSetRequest, running: Mapping[Path, int], lost: int
 ) -> tuple[Path | None, Slices]:
     """The domain that the replacements of `lost` pods must go to, if any, and the slices that they must form."""
     slices = request.kind.slices

@@ -1,23 +1,23 @@
-"""Keep a tally of the pods that fit in each domain. See records.pxd for the arrays."""
+"""Keep count of the pods that fit in each domain. See views.pxd for the arrays."""
 
 import numpy as np
 
-from shunter._kernels.topology.jit import MAX_COUNT, Int32s, Tally, Terrain, int32s, int64s, kernel, wide
-from shunter._kernels.topology.records import CHUNK_SIZE
+from shunter._kernels.topology.jit import MAX_COUNT, FitView, Int32s, TreeView, int32s, int64s, kernel, wide
+from shunter._kernels.topology.views import CHUNK_SIZE
 
 _TWO_TO_52 = 0x4330000000000000  # as the bits of a double
 
 
 @kernel
-def refresh(terrain: Terrain, tally: Tally) -> None:
-    """Recount the chunks that changed since `tally.seen`, and the domains above them. O(what changed)."""
-    changed_at, older = int64s(terrain.changed_at), int32s(terrain.older)
-    parent, marks, queue = int32s(terrain.parent), int32s(terrain.marks), int32s(terrain.queue)
+def refresh(tree: TreeView, fit: FitView) -> None:
+    """Recount the chunks that changed since `fit.seen`, and the domains above them. O(what changed)."""
+    changed_at, older = int64s(tree.changed_at), int32s(tree.older)
+    parent, marks, queue = int32s(tree.parent), int32s(tree.marks), int32s(tree.queue)
     queued = 0
-    chunk = wide(older[terrain.n_chunks])
-    while chunk != terrain.n_chunks and changed_at[chunk] > tally.seen:
-        _count_chunk(terrain, tally, chunk)
-        first = terrain.first_leaf + chunk * CHUNK_SIZE
+    chunk = wide(older[tree.n_chunks])
+    while chunk != tree.n_chunks and changed_at[chunk] > fit.seen:
+        _count_chunk(tree, fit, chunk)
+        first = tree.first_leaf + chunk * CHUNK_SIZE
         last = min(first + CHUNK_SIZE, len(parent)) - 1
         for domain in range(parent[first], parent[last] + 1):
             if not marks[domain]:
@@ -27,7 +27,7 @@ def refresh(terrain: Terrain, tally: Tally) -> None:
         chunk = older[chunk]
 
     # All leaves are equally deep, so first in, first out finishes a level before it starts the one above.
-    level_start, level = int32s(terrain.level_start), terrain.depth - 1
+    level_start, level = int32s(tree.level_start), tree.depth - 1
     done = 0
     while done < queued:
         domain = wide(queue[done])
@@ -35,42 +35,42 @@ def refresh(terrain: Terrain, tally: Tally) -> None:
         marks[domain] = 0
         if domain < level_start[level]:
             level -= 1
-        roll_up(terrain, tally, domain, level, True)
+        roll_up(tree, fit, domain, level, True)
         if level and not marks[parent[domain]]:
             marks[parent[domain]] = 1
             queue[queued] = parent[domain]
             queued += 1
-    tally.seen = terrain.clock
+    fit.seen = tree.clock
 
 
 @kernel
-def _count_chunk(terrain: Terrain, tally: Tally, chunk: int) -> None:
+def _count_chunk(tree: TreeView, fit: FitView, chunk: int) -> None:
     start = chunk * CHUNK_SIZE
-    first = terrain.first_leaf + start
-    pods = int32s(tally.pods)[first : first + CHUNK_SIZE]
-    slices = int32s(tally.slices)[first : first + CHUNK_SIZE]
-    if tally.led or terrain.huge:
-        _count_exactly(terrain, tally, start)
+    first = tree.first_leaf + start
+    pods = int32s(fit.pods)[first : first + CHUNK_SIZE]
+    slices = int32s(fit.slices)[first : first + CHUNK_SIZE]
+    if fit.led or tree.huge:
+        _count_exactly(tree, fit, start)
     else:
-        _count_quickly(terrain, tally, start, pods)
-    if tally.sliced:
-        unit = int32s(tally.units)[terrain.depth]
-        pods_led, slices_led = int32s(tally.pods_led), int32s(tally.slices_led)
+        _count_quickly(tree, fit, start, pods)
+    if fit.sliced:
+        unit = int32s(fit.units)[tree.depth]
+        pods_led, slices_led = int32s(fit.pods_led), int32s(fit.slices_led)
         for leaf in range(len(pods)):
             slices[leaf] = pods[leaf] // unit
             slices_led[first + leaf] = pods_led[first + leaf] // unit
     present = np.int32(0)
     for leaf in range(len(slices)):
         present = np.int32(present | np.int32(1) << min(slices[leaf], np.int32(31)))
-    int32s(tally.present)[chunk] = present
+    int32s(fit.present)[chunk] = present
 
 
 @kernel
-def _count_quickly(terrain: Terrain, tally: Tally, start: int, pods: Int32s) -> None:
+def _count_quickly(tree: TreeView, fit: FitView, start: int, pods: Int32s) -> None:
     """Count one chunk with vector instructions, four resources at a time. Exact while amounts are below 2**50."""
-    free, demand = int64s(terrain.free), int64s(tally.demand)
-    stride = terrain.n_chunks * CHUNK_SIZE
-    barred = int32s(tally.barred)[start : start + CHUNK_SIZE]
+    free, demand = int64s(tree.free), int64s(fit.demand)
+    stride = tree.n_chunks * CHUNK_SIZE
+    excluded = int32s(fit.excluded)[start : start + CHUNK_SIZE]
     for at in range(0, len(demand), 12):
         a, per_a = free[demand[at] * stride + start :], 1.0 / demand[at + 1]
         b, per_b = free[demand[at + 3] * stride + start :], 1.0 / demand[at + 4]
@@ -80,7 +80,7 @@ def _count_quickly(terrain: Terrain, tally: Tally, start: int, pods: Int32s) -> 
             least = _lesser(_and_a_half(a[leaf]) * per_a, _and_a_half(b[leaf]) * per_b)
             least = _lesser(least, _lesser(_and_a_half(c[leaf]) * per_c, _and_a_half(d[leaf]) * per_d))
             count = np.int32(_lesser(least, float(MAX_COUNT)))
-            pods[leaf] = np.int32(0) if barred[leaf] else min(count, pods[leaf]) if at else count
+            pods[leaf] = np.int32(0) if excluded[leaf] else min(count, pods[leaf]) if at else count
 
 
 @kernel
@@ -98,24 +98,24 @@ def _lesser(a: float, b: float) -> float:
 
 
 @kernel
-def _count_exactly(terrain: Terrain, tally: Tally, start: int) -> None:
+def _count_exactly(tree: TreeView, fit: FitView, start: int) -> None:
     """Count one chunk in integers, with and without the leader."""
-    free, demand, barred = int64s(terrain.free), int64s(tally.demand), int32s(tally.barred)
+    free, demand, excluded = int64s(tree.free), int64s(fit.demand), int32s(fit.excluded)
     for leaf in range(start, start + CHUNK_SIZE):
-        allowed = barred[leaf] == 0
+        allowed = excluded[leaf] == 0
         alone = beside_leader = MAX_COUNT if allowed else 0
         for entry in range(0, len(demand), 3):
-            room = free[demand[entry] * terrain.n_chunks * CHUNK_SIZE + leaf]
+            room = free[demand[entry] * tree.n_chunks * CHUNK_SIZE + leaf]
             amount, leader_amount = demand[entry + 1], demand[entry + 2]
             allowed = allowed and room >= leader_amount
             if amount:
                 alone = min(alone, room // amount)
                 beside_leader = min(beside_leader, (room - leader_amount) // amount)
-        domain = terrain.first_leaf + leaf
-        int32s(tally.pods)[domain] = alone
-        if tally.led:
-            int32s(tally.leader)[domain] = allowed
-            int32s(tally.pods_led)[domain] = beside_leader if allowed else alone
+        domain = tree.first_leaf + leaf
+        int32s(fit.pods)[domain] = alone
+        if fit.led:
+            int32s(fit.leader)[domain] = allowed
+            int32s(fit.pods_led)[domain] = beside_leader if allowed else alone
 
 
 @kernel
@@ -127,23 +127,23 @@ def total(counts: Int32s) -> int:
 
 
 @kernel
-def roll_up(terrain: Terrain, tally: Tally, domain: int, level: int, whole_slices: bool) -> None:
+def roll_up(tree: TreeView, fit: FitView, domain: int, level: int, whole_slices: bool) -> None:
     """Work out a domain's counts from its children's. With `whole_slices`, pods that fill no inner slice are lost."""
-    first_child, units = int32s(terrain.first_child), int32s(tally.units)
+    first_child, units = int32s(tree.first_child), int32s(fit.units)
     start, stop = first_child[domain], first_child[domain + 1]
-    pods, slices = int32s(tally.pods), int32s(tally.slices)
-    within_slice = level >= tally.slice_level
+    pods, slices = int32s(fit.pods), int32s(fit.slices)
+    within_slice = level >= fit.slice_level
     rounded = within_slice and whole_slices
     n_pods = n_slices = total(slices[start:stop])
-    if tally.sliced:
+    if fit.sliced:
         n_pods = n_slices * units[level + 1] if rounded else total(pods[start:stop])
         slices[domain] = min(n_pods // units[level] if within_slice else n_slices, MAX_COUNT)
     pods[domain] = min(n_pods, MAX_COUNT)
-    if not tally.led:
+    if not fit.led:
         return
 
     # The leader goes to the child where it displaces least.
-    leader, pods_led, slices_led = int32s(tally.leader), int32s(tally.pods_led), int32s(tally.slices_led)
+    leader, pods_led, slices_led = int32s(fit.leader), int32s(fit.pods_led), int32s(fit.slices_led)
     lost_pods, lost_slices, fits = n_pods, n_slices, False
     for child in range(start, stop):
         if leader[child]:

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from shunter._kernels.topology.barrier import Barrier
-from shunter._kernels.topology.census import Solver, level_problem
-from shunter._kernels.topology.draft import Group
-from shunter._kernels.topology.gang import Kind
+from shunter._kernels.topology.gang import PodKind
 from shunter._kernels.topology.inventory import path_in
-from shunter._kernels.topology.ledger import Ledger
+from shunter._kernels.topology.node_filter import NodeFilter
+from shunter._kernels.topology.search import PodSetGroup
+from shunter._kernels.topology.solver import Solver, level_problem
 from shunter._kernels.topology.tree import Tree
+from shunter._kernels.topology.usage import NodeUsage
 from shunter.model.cluster import Node
 from shunter.results import PlacementFailure
 
 
 def describe(
-    solver: Solver, ledger: Ledger, unavailable: Iterable[Node], group: Group, flavor: str, plane: int
+    solver: Solver, usage: NodeUsage, unavailable: Iterable[Node], group: PodSetGroup, flavor: str, plane: int
 ) -> PlacementFailure:
     """Explain the failure of a group, while the pods that were placed before it are still charged. O(nodes)."""
     tree, workers, wanted = group.tree, group.workers, group.count
@@ -26,13 +26,13 @@ def describe(
         return PlacementFailure(name, flavor, workers.level, wanted, 0, 0, {}, f"flavor {flavor} has no topology")
     tree.sync()
     absent = Counter("cordoned" if node.ready else "not ready" for node in unavailable if path_in(tree, node))
-    n_nodes = len(tree.homes) + absent.total()
+    n_nodes = len(tree.leaf_of_node) + absent.total()
     if problem := level_problem(tree, workers):
         return PlacementFailure(name, flavor, workers.level, wanted, 0, n_nodes, {}, problem)
 
     level = workers.level if workers.required else None
     fitting, leader_fits = _most_that_fit(solver, tree, plane, group, 0 if level is None else tree.level_of[level])
-    excluded = dict(sorted((absent + _exclusions(ledger, tree, plane, workers.kind)).items()))
+    excluded = dict(sorted((absent + _exclusions(usage, tree, plane, workers.kind)).items()))
     where = "on all nodes together" if level is None else f"in the best domain of level {level}"
     if group.within is not None:
         where = f"in {'/'.join(group.within)}, where the others run"
@@ -50,27 +50,27 @@ def describe(
     return PlacementFailure(name, flavor, level, wanted, fitting, n_nodes, excluded, message)
 
 
-def _most_that_fit(solver: Solver, tree: Tree, plane: int, group: Group, level: int) -> tuple[int, bool]:
+def _most_that_fit(solver: Solver, tree: Tree, plane: int, group: PodSetGroup, level: int) -> tuple[int, bool]:
     leader = None if group.leader is None else group.leader.kind
-    census = solver.counted(tree, plane, group.workers.kind, leader, group.within)
-    if census is None:
+    counts = solver.counted(tree, plane, group.workers.kind, leader, group.within)
+    if counts is None:
         return 0, leader is None or solver.counted(tree, plane, leader, None, None) is not None
     start, stop = tree.arrays["level_start"][level : level + 2]
-    counts = census.counts[:, start:stop]
+    table = counts.table[:, start:stop]
     if leader is None:
-        return int(counts[-1].max()) * int(census.units[0]), True
-    return int((counts[3] * counts[4]).max()) * int(census.units[0]), bool(counts[4].any())
+        return int(table[-1].max()) * int(counts.units[0]), True
+    return int((table[3] * table[4]).max()) * int(counts.units[0]), bool(table[4].any())
 
 
-def _exclusions(ledger: Ledger, tree: Tree, plane: int, kind: Kind) -> Counter[str]:
+def _exclusions(usage: NodeUsage, tree: Tree, plane: int, kind: PodKind) -> Counter[str]:
     """Count each node that takes no pod under its first cause."""
-    barrier = tree.barriers.get(kind.constraints) or Barrier(tree, kind.pod_set)
-    sizes, causes = tree.nodes_per_leaf(), barrier.causes(tree).copy()
-    left = barrier.barred[: len(sizes)] == 0
+    node_filter = tree.filters.get(kind.constraints) or NodeFilter(tree, kind.pod_set)
+    sizes, causes = tree.nodes_per_leaf(), node_filter.causes(tree).copy()
+    left = node_filter.excluded[: len(sizes)] == 0
     for resource, amount in sorted(kind.amounts.items()):
-        if resource in ledger.rows:
-            short = left & (tree.arrays["amounts"][plane, ledger.rows[resource], : len(sizes)] < amount)
-        elif resource in ledger.offered:
+        if resource in usage.rows:
+            short = left & (tree.arrays["amounts"][plane, usage.rows[resource], : len(sizes)] < amount)
+        elif resource in usage.offered:
             short = left & np.array([leaf.capacity.get(resource, 0) < amount for leaf in tree.leaves], bool)
         else:
             short = left

@@ -1,21 +1,21 @@
 from shunter.model.workloads import PodSet
 
-class Kind:
+class PodKind:
     pod_set: PodSet
     amounts: dict[str, int]
     constraints: tuple[object, ...]
     slices: tuple[tuple[str, int], ...]
 
-class Request:
+class PodSetRequest:
     pod_set: PodSet
-    part: int
-    kind: Kind
+    set_index: int
+    kind: PodKind
     level: str | None
     group: str | None
     required: bool
     unconstrained: bool
 
 class Gang:
-    requests: list[Request]
+    requests: list[PodSetRequest]
 
-class Kinds: ...
+class PodKinds: ...

@@ -9,7 +9,7 @@ cdef Py_ssize_t MAX_KINDS = 1024
 
 
 @cython.final
-cdef class Kind:
+cdef class PodKind:
     def __cinit__(self, pod_set, tuple constraints, tuple slices):
         self.pod_set, self.constraints, self.slices = pod_set, constraints, slices
         self.amounts = {name: to_base(name, amount) for name, amount in pod_set.requests.items() if amount}
@@ -20,27 +20,27 @@ cdef class Kind:
 
 
 @cython.final
-cdef class Request:
+cdef class PodSetRequest:
     pass
 
 
 @cython.final
 cdef class Gang:
-    def __cinit__(self, Kinds kinds, pod_sets):
-        self.requests = [kinds.request(pod_set, part, None) for part, pod_set in enumerate(pod_sets)]
+    def __cinit__(self, PodKinds kinds, pod_sets):
+        self.requests = [kinds.request(pod_set, set_index, None) for set_index, pod_set in enumerate(pod_sets)]
 
 
 @cython.final
-cdef class Kinds:
+cdef class PodKinds:
     """The kinds seen lately. One that is forgotten works on, and merely shares no counts with its successor."""
 
     def __cinit__(self):
         self.known = {}
 
-    cdef Request request(self, pod_set, int part, tuple slices):
+    cdef PodSetRequest request(self, pod_set, int set_index, tuple slices):
         """`slices`, unless None, stand in for those of the pod set."""
-        cdef Request request = Request.__new__(Request)
-        request.pod_set, request.part = pod_set, part
+        cdef PodSetRequest request = PodSetRequest.__new__(PodSetRequest)
+        request.pod_set, request.set_index = pod_set, set_index
         wish = pod_set.topology
         if wish is None:
             request.anywhere, slices = True, ()
@@ -58,5 +58,5 @@ cdef class Kinds:
         if request.kind is None:
             if len(self.known) >= MAX_KINDS:
                 self.known.clear()
-            request.kind = self.known[key] = Kind(pod_set, constraints, slices)
+            request.kind = self.known[key] = PodKind(pod_set, constraints, slices)
         return request

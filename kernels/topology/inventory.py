@@ -1,7 +1,7 @@
 """Nodes, foreign pods and flavors, and which leaves they make up. Every change costs O(flavors)."""
 
-from shunter._kernels.topology.ledger import Ledger
 from shunter._kernels.topology.tree import Leaf, Tree
+from shunter._kernels.topology.usage import NodeUsage
 from shunter.model.cluster import Node, Pod
 from shunter.model.quantity import to_base
 
@@ -28,11 +28,11 @@ def path_in(tree: Tree, node: Node) -> tuple[str, ...] | None:
 
 
 class Inventory:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, usage: NodeUsage) -> None:
         self.nodes: dict[str, Node] = {}
         self.unavailable: dict[str, Node] = {}  # those that are cordoned or not ready
         self.trees: dict[int, Tree] = {}  # by flavor id
-        self._ledger = ledger
+        self._usage = usage
         self._pods: dict[tuple[str, str], tuple[str, Amounts]] = {}
         self._taken: dict[str, Amounts] = {}  # by foreign pods, by node name
 
@@ -45,13 +45,13 @@ class Inventory:
 
     def set_node(self, name: str, node: Node | None) -> None:
         if (old := self.nodes.pop(name, None)) is not None:
-            _add(self._ledger.offered, dict.fromkeys(old.allocatable, 1), -1)
+            _add(self._usage.offered, dict.fromkeys(old.allocatable, 1), -1)
         self.unavailable.pop(name, None)
         if node is not None:
             self.nodes[name] = node
             if node.unschedulable or not node.ready:
                 self.unavailable[name] = node
-            _add(self._ledger.offered, dict.fromkeys(node.allocatable, 1), 1)
+            _add(self._usage.offered, dict.fromkeys(node.allocatable, 1), 1)
         if node != old:
             self._rehouse(name)
 
@@ -67,9 +67,9 @@ class Inventory:
     def set_tree(self, flavor: int, tree: Tree | None) -> None:
         """Fill a new tree for a flavor, in place of its old one. O(nodes)."""
         if (old := self.trees.pop(flavor, None)) is not None:
-            for leaf in set(old.homes.values()):
+            for leaf in set(old.leaf_of_node.values()):
                 old.remove(leaf)
-        self._ledger.set_by_host(flavor, tree is not None and tree.by_host)
+        self._usage.set_by_host(flavor, tree is not None and tree.by_host)
         if tree is not None:
             self.trees[flavor] = tree
             for node in self.nodes.values():
@@ -85,7 +85,7 @@ class Inventory:
         node = self.nodes.get(name)
         supply = {} if node is None else self.supply(node)
         for flavor, tree in self.trees.items():
-            if (old := tree.homes.pop(name, None)) is not None:
+            if (old := tree.leaf_of_node.pop(name, None)) is not None:
                 _add(old.capacity, old.members.pop(name)[1], -1)
             # Join before the old leaf is given up: if it is the same one, the tree keeps its shape.
             if node is not None:
@@ -96,14 +96,14 @@ class Inventory:
     def _join(self, flavor: int, tree: Tree, node: Node, supply: Amounts) -> None:
         if node.name in self.unavailable or (path := path_in(tree, node)) is None:
             return
-        site = self._ledger.site(flavor, path[-1:] if tree.by_host else path)
+        site = self._usage.site(flavor, path[-1:] if tree.by_host else path)
         leaf = tree.leaf_at(site)
         if leaf is None:
-            leaf = tree.homes[node.name] = Leaf(site, path)
+            leaf = tree.leaf_of_node[node.name] = Leaf(site, path)
             leaf.node, leaf.members, leaf.capacity = node, {node.name: (node, supply)}, dict(supply)
             tree.add(leaf)
         else:
-            tree.homes[node.name] = leaf
+            tree.leaf_of_node[node.name] = leaf
             leaf.members[node.name] = node, supply
             _add(leaf.capacity, supply, 1)
             self._settle(tree, leaf)
@@ -123,4 +123,4 @@ class Inventory:
             moved.node, moved.members, moved.capacity = leaf.node, leaf.members, leaf.capacity
             tree.remove(leaf)
             tree.add(moved)
-            tree.homes.update(dict.fromkeys(moved.members, moved))
+            tree.leaf_of_node.update(dict.fromkeys(moved.members, moved))

@@ -1,4 +1,4 @@
-"""How kernels are declared and compiled, and how they see the memory of records.pxd."""
+"""How kernels are declared and compiled, and how they see the memory of views.pxd."""
 
 import hashlib
 from collections.abc import Callable
@@ -10,12 +10,12 @@ import numpy as np
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
-from shunter._kernels.topology.records import ANSWERS, CHUNK_SIZE, QUERY, TALLY, TASKS, TERRAIN
+from shunter._kernels.topology.views import ANSWERS, CHUNK_SIZE, FIT_VIEW, QUERY, TASKS, TREE_VIEW
 
-# The structs of records.pxd.
+# The structs of views.pxd.
 Span: TypeAlias = Any
-Terrain: TypeAlias = Any
-Tally: TypeAlias = Any
+TreeView: TypeAlias = Any
+FitView: TypeAlias = Any
 Query: TypeAlias = Any
 
 Int32s: TypeAlias = NDArray[np.int32]
@@ -27,7 +27,7 @@ wide = cast(Callable[[Any], int], np.int64)
 """Make an int64. Numba compiles a kernel anew for each mix of integer widths that it is called with."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Entry: TypeAlias = Callable[[Terrain, Tally, Query], int]
+_Entry: TypeAlias = Callable[[TreeView, FitView, Query], int]
 
 
 def kernel(function: _Function) -> _Function:
@@ -76,7 +76,7 @@ def compile_entry(enclose: Callable[[str], _Entry]) -> Any:
 
     `enclose` returns the function with the string in its closure, which Numba makes part of the cache key.
     """
-    signature = numba.int64(*(numba.from_dtype(dtype) for dtype in (TERRAIN, TALLY, QUERY)))
+    signature = numba.int64(*(numba.from_dtype(dtype) for dtype in (TREE_VIEW, FIT_VIEW, QUERY)))
     function = enclose(_edition())
     try:
         return numba.cfunc(signature, cache=True)(function)

@@ -6,28 +6,28 @@ Among equals the lowest-numbered domain wins.
 
 import numpy as np
 
-from shunter._kernels.topology.jit import MAX_COUNT, Int32s, Int64s, Tally, Terrain, int32s, kernel, wide
-from shunter._kernels.topology.records import CHUNK_SIZE
+from shunter._kernels.topology.jit import MAX_COUNT, FitView, Int32s, Int64s, TreeView, int32s, kernel, wide
+from shunter._kernels.topology.views import CHUNK_SIZE
 
 _LAST_KEY = 2**63 - 1
 
 
 @kernel
-def next_stretch(terrain: Terrain, tally: Tally, start: int, stop: int, least: int, most: int) -> tuple[int, int]:
+def next_stretch(tree: TreeView, fit: FitView, start: int, stop: int, least: int, most: int) -> tuple[int, int]:
     """The next short run in [start, stop) with a domain that takes `least` to `most` slices, else (stop, stop)."""
-    slices, present = int32s(tally.slices), int32s(tally.present)
+    slices, present = int32s(fit.slices), int32s(fit.present)
     wanted = np.int32((2 << min(most, 31)) - (1 << min(least, 31)))
     while start < stop:
         end = start + CHUNK_SIZE
-        if start >= terrain.first_leaf:
-            chunk = (start - terrain.first_leaf) // CHUNK_SIZE
-            ahead = present[chunk : (stop - 1 - terrain.first_leaf) // CHUNK_SIZE + 1]
+        if start >= tree.first_leaf:
+            chunk = (start - tree.first_leaf) // CHUNK_SIZE
+            ahead = present[chunk : (stop - 1 - tree.first_leaf) // CHUNK_SIZE + 1]
             for step in range(len(ahead)):
                 if ahead[step] & wanted:
                     break
                 chunk += 1
-            start = max(start, terrain.first_leaf + chunk * CHUNK_SIZE)
-            end = terrain.first_leaf + (chunk + 1) * CHUNK_SIZE
+            start = max(start, tree.first_leaf + chunk * CHUNK_SIZE)
+            end = tree.first_leaf + (chunk + 1) * CHUNK_SIZE
         end = min(end, stop)
         run, found = slices[start:end], False
         low, high = np.int32(least), np.int32(most)
@@ -40,15 +40,15 @@ def next_stretch(terrain: Terrain, tally: Tally, start: int, stop: int, least: i
 
 
 @kernel
-def first_by_slices(terrain: Terrain, tally: Tally, ranges: Int32s, least: int, most: int, descending: bool) -> int:
+def first_by_slices(tree: TreeView, fit: FitView, ranges: Int32s, least: int, most: int, descending: bool) -> int:
     """The unmarked domain with fewest (or most) slices within the bounds, and then fewest pods; or -1."""
-    slices, pods, marks = int32s(tally.slices), int32s(tally.pods), int32s(terrain.marks)
-    step = 0 if tally.sliced else 1  # Without slices, an equal count can't win any more.
+    slices, pods, marks = int32s(fit.slices), int32s(fit.pods), int32s(tree.marks)
+    step = 0 if fit.sliced else 1  # Without slices, an equal count can't win any more.
     best, best_key = -1, _LAST_KEY
     for run in range(0, len(ranges), 2):
         start, stop = wide(ranges[run]), wide(ranges[run + 1])
         while start < stop:
-            first, start = next_stretch(terrain, tally, start, stop, least, most)
+            first, start = next_stretch(tree, fit, start, stop, least, most)
             for domain in range(first, start):
                 size = wide(slices[domain])
                 if least <= size <= most and not marks[domain]:
@@ -66,15 +66,15 @@ def first_by_slices(terrain: Terrain, tally: Tally, ranges: Int32s, least: int, 
 
 @kernel
 def first_for_leader(
-    tally: Tally, ranges: Int32s, least: int, most: int, spare: int, rank_led: bool, descending: bool
+    fit: FitView, ranges: Int32s, least: int, most: int, spare: int, rank_led: bool, descending: bool
 ) -> int:
     """The first domain that takes the leader with `least` to `most` slices, losing at most `spare` to it; or -1.
 
     The order is by slices and then fewest pods, counted beside the leader if `rank_led`.
     """
-    leader, slices, slices_led = int32s(tally.leader), int32s(tally.slices), int32s(tally.slices_led)
+    leader, slices, slices_led = int32s(fit.leader), int32s(fit.slices), int32s(fit.slices_led)
     major = slices_led if rank_led else slices
-    minor = int32s(tally.pods_led) if rank_led else int32s(tally.pods)
+    minor = int32s(fit.pods_led) if rank_led else int32s(fit.pods)
     best, best_key = -1, _LAST_KEY
     for run in range(0, len(ranges), 2):
         for domain in range(ranges[run], ranges[run + 1]):
@@ -87,11 +87,11 @@ def first_for_leader(
 
 
 @kernel
-def tightest(terrain: Terrain, tally: Tally, ranges: Int32s, n_slices: int) -> int:
+def tightest(tree: TreeView, fit: FitView, ranges: Int32s, n_slices: int) -> int:
     """The domain that takes all the slices, and the leader, with least to spare; or -1."""
-    if tally.led:
-        return first_for_leader(tally, ranges, n_slices, MAX_COUNT, MAX_COUNT, True, False)
-    return first_by_slices(terrain, tally, ranges, n_slices, MAX_COUNT, False)
+    if fit.led:
+        return first_for_leader(fit, ranges, n_slices, MAX_COUNT, MAX_COUNT, True, False)
+    return first_by_slices(tree, fit, ranges, n_slices, MAX_COUNT, False)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.topology.records cimport Terrain
+from shunter._kernels.topology.views cimport TreeView
 
 
 cdef extern from *:
@@ -49,8 +49,8 @@ cdef class Tree:
     cdef readonly tuple levels
     cdef readonly dict level_of  # {label: level}, from 1
     cdef readonly bint by_host   # whether the lowest level is the host
-    cdef readonly dict homes     # {node name: Leaf}
-    cdef list resources          # the ledger's, which may grow
+    cdef readonly dict leaf_of_node     # {node name: Leaf}
+    cdef list resources          # NodeUsage's, which may grow
 
     # Changes since the last sync.
     cdef dict added  # used as a set that keeps its order, which often saves the sort
@@ -60,15 +60,15 @@ cdef class Tree:
     # As of the last sync.
     cdef readonly list leaves      # ordered by path
     cdef readonly int64_t epoch    # changes when the arrays are replaced
-    cdef readonly dict arrays      # what the terrains point at
-    cdef Terrain terrain[2]        # by plane
+    cdef readonly dict arrays      # what the views point at
+    cdef TreeView views[2]        # by plane
     cdef int n_resources
     cdef Py_ssize_t stride         # leaves, rounded up to whole chunks
     cdef int64_t* capacity         # (n_resources, stride); free = max(0, capacity - used)
-    cdef int32_t* newer[2]         # the other direction of Terrain.older
+    cdef int32_t* newer[2]         # the other direction of TreeView.older
 
-    cdef readonly tuple censuses   # by plane, {kind or (kind, leader's kind): Census}
-    cdef readonly object barriers  # {constraints: Barrier}, while a census needs them
+    cdef readonly tuple fit_counts  # by plane, {kind or (kind, leader's kind): FitCounts}
+    cdef readonly object filters    # {constraints: NodeFilter}, while some FitCounts needs them
     cdef dict by_label             # {key: {value: leaves}}, for the keys that selectors have used
     cdef object sizes              # for `nodes_per_leaf`, or None
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from shunter._kernels.topology.barrier import Barrier
-from shunter._kernels.topology.census import Census
+from shunter._kernels.topology.node_filter import NodeFilter
+from shunter._kernels.topology.solver import FitCounts
 from shunter.model.cluster import Node
 from shunter.model.queues import ResourceFlavor
 
@@ -28,12 +28,12 @@ class Tree:
     levels: tuple[str, ...]
     level_of: dict[str, int]
     by_host: bool
-    homes: dict[str, Leaf]
+    leaf_of_node: dict[str, Leaf]
     leaves: list[Leaf]
     epoch: int
     arrays: dict[str, NDArray[Any]]
-    censuses: tuple[dict[object, Census], dict[object, Census]]
-    barriers: MutableMapping[object, Barrier]
+    fit_counts: tuple[dict[object, FitCounts], dict[object, FitCounts]]
+    filters: MutableMapping[object, NodeFilter]
     def __init__(self, flavor: ResourceFlavor, levels: Sequence[str], resources: list[str]) -> None: ...
     def add(self, leaf: Leaf) -> None: ...
     def remove(self, leaf: Leaf) -> None: ...

@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
-from shunter._kernels.topology.records cimport CHUNK, Terrain, span_of
+from shunter._kernels.topology.views cimport CHUNK, TreeView, span_of
 
 from bisect import bisect_left
 from operator import attrgetter
@@ -15,7 +15,7 @@ import numpy as np
 from shunter.model.cluster import HOSTNAME
 
 cdef int64_t HUGE = 1LL << 50  # from here on, counting._count_quickly is not exact
-cdef int64_t MAX_IDLE_EPOCHS = 32  # after which a census's barrier is no longer worth keeping up to date
+cdef int64_t MAX_IDLE_EPOCHS = 32  # after which the filter of unused counts is no longer worth keeping up to date
 cdef Py_ssize_t MAX_LABEL_KEYS = 16
 cdef object path_of = attrgetter("path")
 
@@ -60,9 +60,9 @@ cdef class Tree:
         self.flavor, self.levels, self.resources = flavor, tuple(levels), resources
         self.level_of = {label: level for level, label in enumerate(levels, 1)}
         self.by_host = levels[len(levels) - 1] == HOSTNAME
-        self.homes, self.leaves, self.added, self.edited = {}, [], {}, set()
+        self.leaf_of_node, self.leaves, self.added, self.edited = {}, [], {}, set()
         self.reshaped = True
-        self.censuses, self.barriers = ({}, {}), WeakValueDictionary()
+        self.fit_counts, self.filters = ({}, {}), WeakValueDictionary()
         self.by_label = {}
 
     def add(self, Leaf leaf):
@@ -118,21 +118,21 @@ cdef class Tree:
             return 0
         changed = [*self.added, *self.edited]
         self.by_label, self.sizes = {}, None
-        if len(changed) * len(self.barriers) > 2 * len(self.homes) + 1000:
-            # Judging so many leaves is dearer than starting again with the barriers that are still asked for.
-            self.censuses, self.barriers = ({}, {}), WeakValueDictionary()
+        if len(changed) * len(self.filters) > 2 * len(self.leaf_of_node) + 1000:
+            # Judging so many leaves is dearer than starting again with the filters that are still asked for.
+            self.fit_counts, self.filters = ({}, {}), WeakValueDictionary()
         if self.reshaped or self.n_resources != len(self.resources):
-            for censuses in self.censuses:
-                for key in [key for key, census in censuses.items() if census.epoch < self.epoch - MAX_IDLE_EPOCHS]:
-                    del censuses[key]
+            for fit_counts in self.fit_counts:
+                for key in [key for key, counts in fit_counts.items() if counts.epoch < self.epoch - MAX_IDLE_EPOCHS]:
+                    del fit_counts[key]
             self.reshape()
         for leaf in self.edited:
             self.load(leaf, 0)
             self.touch(LIVE, leaf.position)
             self.touch(EMPTY, leaf.position)
         self.edited.clear()
-        for barrier in self.barriers.values():
-            barrier.judge(changed)
+        for node_filter in self.filters.values():
+            node_filter.judge(changed)
         return 0
 
     cdef int reshape(self) except -1:
@@ -162,13 +162,13 @@ cdef class Tree:
         self.leaves, self.n_resources, self.stride = leaves, n_resources, stride
         self.capacity = <int64_t*>span_of(amounts[2]).address
         for plane in range(2):
-            _point(&self.terrain[plane], self.arrays, plane)
+            _point(&self.views[plane], self.arrays, plane)
             self.newer[plane] = <int32_t*>span_of(self.arrays["newer"][plane]).address
         for position in range(n_leaves):
             if origin[position] < 0 or n_kept < n_resources:
                 self.load(<Leaf>leaves[position], 0 if origin[position] < 0 else n_kept)
-        for barrier in self.barriers.values():
-            barrier.renumber(origins)
+        for node_filter in self.filters.values():
+            node_filter.renumber(origins)
         self.added.clear()
         self.reshaped = False
         self.epoch += 1
@@ -187,7 +187,7 @@ cdef class Tree:
             except OverflowError:
                 amount = INT64_MAX if exact > 0 else 0
             if amount >= HUGE:
-                self.terrain[LIVE].huge = self.terrain[EMPTY].huge = True
+                self.views[LIVE].huge = self.views[EMPTY].huge = True
             self.capacity[row * self.stride + leaf.position] = amount
             self.set_free(LIVE, row, leaf)
             self.set_free(EMPTY, row, leaf)
@@ -196,16 +196,16 @@ cdef class Tree:
     cdef void set_free(self, int plane, Py_ssize_t resource, Leaf leaf) noexcept:
         cdef Py_ssize_t at = resource * self.stride + leaf.position
         cdef int128 left = self.capacity[at] - leaf.site.used[2 * resource + plane]
-        (<int64_t*>self.terrain[plane].free.address)[at] = 0 if left < 0 else <int64_t>left
+        (<int64_t*>self.views[plane].free.address)[at] = 0 if left < 0 else <int64_t>left
 
     cdef void touch(self, int plane, int position) noexcept:
-        """Move a leaf's chunk to the front of the ring, where censuses look for what to recount."""
-        cdef Terrain* terrain = &self.terrain[plane]
-        cdef int32_t* older = <int32_t*>terrain.older.address
+        """Move a leaf's chunk to the front of the ring, where counting looks for what to recount."""
+        cdef TreeView* view = &self.views[plane]
+        cdef int32_t* older = <int32_t*>view.older.address
         cdef int32_t* newer = self.newer[plane]
-        cdef int32_t chunk = position // CHUNK, head = terrain.n_chunks
-        terrain.clock += 1
-        (<int64_t*>terrain.changed_at.address)[chunk] = terrain.clock
+        cdef int32_t chunk = position // CHUNK, head = view.n_chunks
+        view.clock += 1
+        (<int64_t*>view.changed_at.address)[chunk] = view.clock
         if older[head] != chunk:
             older[newer[chunk]] = older[chunk]
             newer[older[chunk]] = newer[chunk]
@@ -250,7 +250,7 @@ cdef int _fork(list before, Leaf leaf) except -1:
 
 
 cdef dict _structure(forks, int depth, int n_chunks):
-    """The arrays of a Terrain, but for the amounts. A leaf starts a new domain at every level from its fork down."""
+    """The arrays of a TreeView, but for the amounts. A leaf starts a new domain at every level from its fork down."""
     level_start, first_child, parent = [0, 1], [], [[0]]
     for level in range(1, depth + 1):
         eldest = forks[forks <= level] < level
@@ -273,19 +273,19 @@ cdef dict _structure(forks, int depth, int n_chunks):
     }
 
 
-cdef int _point(Terrain* terrain, dict arrays, int plane) except -1:
-    terrain.level_start = span_of(arrays["level_start"])
-    terrain.first_child = span_of(arrays["first_child"])
-    terrain.parent = span_of(arrays["parent"])
-    terrain.free = span_of(arrays["amounts"][plane])
-    terrain.changed_at = span_of(arrays["changed_at"][plane])
-    terrain.older = span_of(arrays["older"][plane])
-    terrain.marks = span_of(arrays["marks"])
-    terrain.queue = span_of(arrays["queue"])
-    terrain.ranges = span_of(arrays["ranges"])
-    terrain.picks = span_of(arrays["picks"])
-    terrain.depth = terrain.level_start.length - 2
-    terrain.first_leaf = arrays["level_start"][terrain.depth]
-    terrain.n_chunks = terrain.older.length - 1
-    terrain.clock = 0
+cdef int _point(TreeView* view, dict arrays, int plane) except -1:
+    view.level_start = span_of(arrays["level_start"])
+    view.first_child = span_of(arrays["first_child"])
+    view.parent = span_of(arrays["parent"])
+    view.free = span_of(arrays["amounts"][plane])
+    view.changed_at = span_of(arrays["changed_at"][plane])
+    view.older = span_of(arrays["older"][plane])
+    view.marks = span_of(arrays["marks"])
+    view.queue = span_of(arrays["queue"])
+    view.ranges = span_of(arrays["ranges"])
+    view.picks = span_of(arrays["picks"])
+    view.depth = view.level_start.length - 2
+    view.first_leaf = arrays["level_start"][view.depth]
+    view.n_chunks = view.older.length - 1
+    view.clock = 0
     return 0

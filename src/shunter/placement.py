@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import force_setattr, replace
 
-from shunter._kernels.topology.fabric import Fabric
+from shunter._kernels.topology.calls import GangRequest, occupy, vacate
 from shunter._kernels.topology.gang import Gang
-from shunter._kernels.topology.ledger import Plan
-from shunter._kernels.topology.order import Order, occupy, vacate
+from shunter._kernels.topology.node_placer import NodePlacer
+from shunter._kernels.topology.usage import GangLayout
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.frozen import FrozenMap
@@ -30,7 +30,7 @@ Assignment = dict[str, dict[str, int]]
 class _Placed(NamedTuple):
     pod_sets: Sequence[PodSet]
     gang: Gang
-    layout: Plan
+    layout: GangLayout
 
 
 class Placement:
@@ -53,9 +53,9 @@ class Placement:
             topology = Topology(_FLAVOR, [*topology.levels, HOSTNAME])
         self._levels = topology.levels[:-1]
         self._placed: dict[str, _Placed] = {}
-        self._fabric = Fabric(balanced=balanced, least_free=least_free)
-        self._fabric.set_flavor(ResourceFlavor(_FLAVOR, topology=_FLAVOR), topology)
-        self._flavor = self._fabric.flavor_id(_FLAVOR)
+        self._placer = NodePlacer(balanced=balanced, least_free=least_free)
+        self._placer.set_flavor(ResourceFlavor(_FLAVOR, topology=_FLAVOR), topology)
+        self._flavor = self._placer.flavor_id(_FLAVOR)
         for node in nodes:
             self.set_node(node)
 
@@ -76,20 +76,20 @@ class Placement:
             node = copy(node)  # `replace` would validate it all again, at several times the cost of the rest.
             force_setattr(node, "labels", FrozenMap({HOSTNAME: node.name, **node.labels}))
             force_setattr(node, "allocatable", FrozenMap({"pods": MAX_INT32, **node.allocatable}))
-        self._fabric.set_node(node)
+        self._placer.set_node(node)
 
     def remove_node(self, name: str) -> None:
         """Forget a node. Gangs keep their pods on it until they are repaired or released."""
-        if name not in self._fabric.inventory.nodes:
+        if name not in self._placer.inventory.nodes:
             raise UnknownKeyError(f"there is no node {show(name)}")
-        self._fabric.remove_node(name)
+        self._placer.remove_node(name)
 
     def place(self, key: str, pod_sets: PodSetsLike) -> Assignment | None:
         """Find room for all pods and hold it under `key`, or return None."""
         checked = _checked(key, pod_sets)
         self._require_new(key)
-        gang, order = self._order(checked)
-        return self._hold(key, checked, gang, order.place())
+        gang, request = self._request(checked)
+        return self._hold(key, checked, gang, request.place())
 
     def adopt(self, key: str, pod_sets: PodSetsLike, assignment: Mapping[str, Mapping[str, int]]) -> None:
         """Hold the room of pods that run already, whether or not they fit and their nodes are known."""
@@ -98,13 +98,15 @@ class Placement:
         names = [pod_set.name for pod_set in checked]
         if not isinstance(assignment, Mapping) or assignment.keys() != set(names):
             raise InvalidInputError(f"gang {key!r}: expected pods by host for each of {names}, got {show(assignment)}")
-        parts = [(part, _FLAVOR, _domains(key, each, assignment[each.name])) for part, each in enumerate(checked)]
-        gang = self._fabric.compile_gang(checked)
-        self._hold(key, checked, gang, self._fabric.load_layout(gang, parts))
+        placed_sets = [
+            (index, _FLAVOR, _domains(key, each, assignment[each.name])) for index, each in enumerate(checked)
+        ]
+        gang = self._placer.compile_gang(checked)
+        self._hold(key, checked, gang, self._placer.load_layout(gang, placed_sets))
 
     def release(self, key: str) -> None:
         """Free a gang's room."""
-        vacate(self._fabric, self._get(key).layout)
+        vacate(self._placer, self._get(key).layout)
         del self._placed[key]
 
     def resize(self, key: str, count: int, pod_set: str | None = None) -> Assignment | None:
@@ -115,12 +117,12 @@ class Placement:
         if name not in names:
             raise InvalidInputError(f"gang {key!r}: pod_set: expected one of {names}, got {show(pod_set)}")
         checked = _checked(key, [replace(each, count=count) if each.name == name else each for each in old.pod_sets])
-        gang, order = self._order(checked)
-        vacate(self._fabric, old.layout)
+        gang, request = self._request(checked)
+        vacate(self._placer, old.layout)
         try:
-            layout = order.place(old.layout)
+            layout = request.place(old.layout)
         finally:
-            occupy(self._fabric, old.layout)
+            occupy(self._placer, old.layout)
         return self._hold(key, checked, gang, layout)
 
     def repair(self, key: str, host: str) -> Assignment | None:
@@ -128,28 +130,28 @@ class Placement:
         old = self._get(key)
         if not isinstance(host, str) or not old.layout.uses_host(host):
             raise StateError(f"gang {key!r} has no pods on {show(host)}")
-        order = Order(self._fabric, old.gang, self._asks(old.pod_sets))
-        return self._hold(key, old.pod_sets, old.gang, order.repair(old.layout, host))
+        request = GangRequest(self._placer, old.gang, self._asks(old.pod_sets))
+        return self._hold(key, old.pod_sets, old.gang, request.repair(old.layout, host))
 
     def assignment(self, key: str) -> Assignment:
         """Where a gang's pods are."""
         placed = self._get(key)
         return {
-            pod_set.name: {host: pods for (host,), pods in (placed.layout.domains(part) or {}).items()}
-            for part, pod_set in enumerate(placed.pod_sets)
+            pod_set.name: {host: pods for (host,), pods in (placed.layout.domains(index) or {}).items()}
+            for index, pod_set in enumerate(placed.pod_sets)
         }
 
     def fits(self, pod_sets: PodSetsLike) -> bool:
         """Whether `place` would succeed."""
-        return self._order(_checked("gang", pod_sets))[1].can_place()
+        return self._request(_checked("gang", pod_sets))[1].can_place()
 
     def explain(self, pod_sets: PodSetsLike) -> PlacementFailure | None:
         """Why `place` would fail, or None if it wouldn't. O(nodes)."""
-        return self._order(_checked("gang", pod_sets))[1].diagnose()
+        return self._request(_checked("gang", pod_sets))[1].diagnose()
 
     def check_invariants(self) -> None:
         """Recompute everything that is cached; for tests."""
-        self._fabric.check_invariants([placed.layout for placed in self._placed.values()])
+        self._placer.check_invariants([placed.layout for placed in self._placed.values()])
 
     def _get(self, key: str) -> _Placed:
         if key not in self._placed:
@@ -161,18 +163,18 @@ class Placement:
             raise StateError(f"gang {key!r} is placed already; release or resize it")
 
     def _asks(self, pod_sets: Sequence[PodSet]) -> list[tuple[int, int, int]]:
-        return [(part, self._flavor, pod_set.count) for part, pod_set in enumerate(pod_sets) if pod_set.count]
+        return [(index, self._flavor, pod_set.count) for index, pod_set in enumerate(pod_sets) if pod_set.count]
 
-    def _order(self, pod_sets: Sequence[PodSet]) -> tuple[Gang, Order]:
-        gang = self._fabric.compile_gang(pod_sets)
-        return gang, Order(self._fabric, gang, self._asks(pod_sets))
+    def _request(self, pod_sets: Sequence[PodSet]) -> tuple[Gang, GangRequest]:
+        gang = self._placer.compile_gang(pod_sets)
+        return gang, GangRequest(self._placer, gang, self._asks(pod_sets))
 
-    def _hold(self, key: str, pod_sets: Sequence[PodSet], gang: Gang, layout: Plan | None) -> Assignment | None:
+    def _hold(self, key: str, pod_sets: Sequence[PodSet], gang: Gang, layout: GangLayout | None) -> Assignment | None:
         if layout is None:
             return None
         if key in self._placed:
             self.release(key)
-        occupy(self._fabric, layout)
+        occupy(self._placer, layout)
         self._placed[key] = _Placed(pod_sets, gang, layout)
         return self.assignment(key)
 

@@ -227,8 +227,8 @@ class Scheduler(EvictionCalls):
         """Recompute all derived state and raise AssertionError where it differs. Slow; for tests."""
         queues = list(self._catalog.named_queues.values())
         layouts = audit.check(self._ledger, queues, list(self._catalog.cohorts.values()))
-        if self._catalog.fabric is not None:
-            self._catalog.fabric.check_invariants(layouts)
+        if self._catalog.placer is not None:
+            self._catalog.placer.check_invariants(layouts)
 
     def _queue(self, name: str) -> Queue:
         return _named("ClusterQueue", self._catalog.queues, name)

@@ -38,7 +38,7 @@ def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, parts:
     for count, usage, domains in parts:
         placed = (_topology_flavor(catalog, usage), domains) if domains and usage else None
         if placed:
-            catalog.need_fabric()
+            catalog.need_placer()
         resolved.append((count, usage, placed))
     return requests.build_admission(catalog.ledger, key, catalog.queue_named(queue), shape, resolved)
 

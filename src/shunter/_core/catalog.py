@@ -19,7 +19,7 @@ from shunter.model.workloads import WorkloadPriorityClass
 from shunter.preemption import policy_of, rules_of
 
 if TYPE_CHECKING:
-    from shunter._kernels.topology.fabric import Fabric
+    from shunter._kernels.topology.node_placer import NodePlacer
 
 MAX_COHORT_DEPTH = 100
 KINDS: tuple[type, ...] = (
@@ -41,7 +41,7 @@ class Catalog:
         # A queue also lives on for the workloads that run in it, or that name it before it is applied.
         self.named_queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
         self.cohorts: dict[str, QuotaNode] = {}
-        self.fabric: Fabric | None = None
+        self.placer: NodePlacer | None = None
         self._flavors: dict[str, Flavor] = {ANY_FLAVOR: compile_flavor(ResourceFlavor(ANY_FLAVOR))}
         self._queues_of_flavor = _Index()
         self._local_queues_of_queue = _Index()
@@ -56,7 +56,7 @@ class Catalog:
             if isinstance(new, Cohort):
                 self._check_parent(new)
             elif isinstance(new, Topology):
-                self.need_fabric()
+                self.need_placer()
             self.objects[type(new)][name] = new
             self._follow(name, old, new)
 
@@ -98,32 +98,32 @@ class Catalog:
                 missing.append(("ResourceFlavor", name) if flavor is None else ("Topology", flavor.topology))
         return missing
 
-    def need_fabric(self) -> "Fabric":
-        if self.fabric is None:
-            from shunter._kernels.topology.fabric import Fabric  # Importing Numba takes a while.
+    def need_placer(self) -> "NodePlacer":
+        if self.placer is None:
+            from shunter._kernels.topology.node_placer import NodePlacer  # Importing Numba takes a while.
 
             gate = self.config.gate
-            fabric = Fabric(balanced=gate("TASBalancedPlacement"), least_free=gate("TASProfileMixed"))
+            placer = NodePlacer(balanced=gate("TASBalancedPlacement"), least_free=gate("TASProfileMixed"))
             for node in self.objects[Node].values():
-                fabric.set_node(node)
+                placer.set_node(node)
             for pod in self.objects[Pod].values():
-                fabric.set_pod(pod)
-            self.fabric = self.ledger.placer = fabric
-        return self.fabric
+                placer.set_pod(pod)
+            self.placer = self.ledger.placer = placer
+        return self.placer
 
     def _node_changed(self, name: str, old: Node | None, new: Node | None) -> None:
-        if self.fabric is not None:
+        if self.placer is not None:
             if new:
-                self.fabric.set_node(new)
+                self.placer.set_node(new)
             else:
-                self.fabric.remove_node(name)
+                self.placer.remove_node(name)
         self.ledger.pending.wake(None)
 
     def _pod_changed(self, name: str, old: Pod | None, new: Pod | None) -> None:
-        if self.fabric is not None and new:
-            self.fabric.set_pod(new)
-        elif self.fabric is not None and old:
-            self.fabric.remove_pod(old.namespace, old.name)
+        if self.placer is not None and new:
+            self.placer.set_pod(new)
+        elif self.placer is not None and old:
+            self.placer.remove_pod(old.namespace, old.name)
         if old and old.node:
             self.ledger.pending.wake(None)
 
@@ -136,11 +136,11 @@ class Catalog:
         topology = self.objects[Topology].get(new.topology) if new and new.topology else None
         previous = self._flavors.pop(name, None)
         if new and topology:
-            self.need_fabric().set_flavor(new, topology)
-            self._flavors[name] = compile_flavor(new, self.fabric)
+            self.need_placer().set_flavor(new, topology)
+            self._flavors[name] = compile_flavor(new, self.placer)
         else:
             if previous and previous.placer_id >= 0:
-                self.need_fabric().remove_flavor(name)
+                self.need_placer().remove_flavor(name)
             if name == ANY_FLAVOR or (new and not new.topology):
                 self._flavors[name] = compile_flavor(new or ResourceFlavor(name))
         for queue in self._queues_of_flavor[name]:

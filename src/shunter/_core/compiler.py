@@ -15,7 +15,7 @@ from shunter.model.queues import ResourceFlavor, ResourceGroup
 from shunter.model.workloads import PodSet
 
 if TYPE_CHECKING:
-    from shunter._kernels.topology.fabric import Fabric
+    from shunter._kernels.topology.node_placer import NodePlacer
 
 Limits = dict[tuple[str, str], tuple[int, int | None, int | None]]
 Verdict = tuple[str, str] | None
@@ -49,16 +49,16 @@ def compile_limits(groups: Sequence[ResourceGroup]) -> Limits:
     }
 
 
-def compile_flavor(flavor: ResourceFlavor, fabric: "Fabric | None" = None) -> Flavor:
-    """`fabric` is given if the flavor has a topology."""
-    placer_id = -1 if fabric is None else fabric.flavor_id(flavor.name)
-    return Flavor(flavor.name, bool(flavor.node_taints), placer_id, partial(_verdicts, flavor, fabric))
+def compile_flavor(flavor: ResourceFlavor, placer: "NodePlacer | None" = None) -> Flavor:
+    """`placer` is given if the flavor has a topology."""
+    placer_id = -1 if placer is None else placer.flavor_id(flavor.name)
+    return Flavor(flavor.name, bool(flavor.node_taints), placer_id, partial(_verdicts, flavor, placer))
 
 
-def _verdicts(flavor: ResourceFlavor, fabric: "Fabric | None", pod_sets: Sequence[PodSet]) -> list[Verdict]:
+def _verdicts(flavor: ResourceFlavor, placer: "NodePlacer | None", pod_sets: Sequence[PodSet]) -> list[Verdict]:
     return [
         ("topology-mismatch", f"topology {flavor.topology} lacks a level that the pod set names")
-        if fabric and pod_set.topology and pod_set.topology.explicit and not fabric.has_levels(flavor.name, pod_set)
+        if placer and pod_set.topology and pod_set.topology.explicit and not placer.has_levels(flavor.name, pod_set)
         else flavor_exclusion(flavor, pod_set)
         for pod_set in pod_sets
     ]

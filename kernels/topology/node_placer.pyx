@@ -4,10 +4,10 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int64_t
 
 from shunter._kernels.placer cimport Ask, Layout, Placer
-from shunter._kernels.topology.census cimport Solver
-from shunter._kernels.topology.draft cimport Draft, new_draft
-from shunter._kernels.topology.gang cimport Gang, Kinds, Request
-from shunter._kernels.topology.ledger cimport Ledger, Plan, Share, new_plan
+from shunter._kernels.topology.solver cimport Solver
+from shunter._kernels.topology.search cimport GangSearch, new_search
+from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
+from shunter._kernels.topology.usage cimport NodeUsage, GangLayout, PlacedSet, new_layout
 from shunter._kernels.topology.tree cimport EMPTY, LIVE, Leaf, Site, Tree, int128
 
 from shunter._kernels.topology.audit import audit
@@ -17,22 +17,22 @@ from shunter.errors import InvalidInputError
 
 
 @cython.final
-cdef class Fabric(Placer):
+cdef class NodePlacer(Placer):
     """Nodes, the flavors over them, and the layouts on them. Making the first one compiles or loads the kernels."""
 
-    cdef readonly Ledger ledger
+    cdef readonly NodeUsage usage
     cdef readonly Solver solver
     cdef readonly object inventory
-    cdef Kinds kinds
+    cdef PodKinds kinds
     cdef dict flavor_ids
     cdef list names       # by flavor id
     cdef list trees       # by flavor id; None for a flavor that isn't set
     cdef int64_t version  # changes with the inventory
 
     def __init__(self, *, bint balanced, bint least_free):
-        self.ledger, self.kinds = Ledger(), Kinds()
-        self.solver = Solver(self.ledger, balanced, least_free)
-        self.inventory = Inventory(self.ledger)
+        self.usage, self.kinds = NodeUsage(), PodKinds()
+        self.solver = Solver(self.usage, balanced, least_free)
+        self.inventory = Inventory(self.usage)
         self.flavor_ids, self.names, self.trees, self.version = {}, [], [], 1
 
     def set_node(self, node):
@@ -54,7 +54,7 @@ cdef class Fabric(Placer):
     def set_flavor(self, flavor, topology):
         cdef Tree tree = self.trees[self.flavor_id(flavor.name)]
         if tree is None or tree.flavor != flavor or tree.levels != tuple(topology.levels):
-            self.set_tree(flavor.name, Tree(flavor, topology.levels, self.ledger.resources))
+            self.set_tree(flavor.name, Tree(flavor, topology.levels, self.usage.resources))
 
     def remove_flavor(self, name):
         if name in self.flavor_ids:
@@ -90,14 +90,14 @@ cdef class Fabric(Placer):
 
     def load_layout(self, Gang gang not None, parts):
         """Make a layout from (pod set index, flavor name, domains) triples, whether or not those exist yet."""
-        for part, _, domains in parts:
+        for set_index, _, domains in parts:
             if () in domains or sum(domains.values()) > INT32_MAX:
                 raise InvalidInputError(
-                    f"domains of pod set {part + 1}: each needs a name, and they hold {INT32_MAX} pods at most"
+                    f"domains of pod set {set_index + 1}: each needs a name, and they hold {INT32_MAX} pods at most"
                 )
-        return new_plan([
-            self.ledger.share(part, self.flavor_id(flavor), (<Request>gang.requests[part]).kind, dict(domains))
-            for part, flavor, domains in parts
+        return new_layout([
+            self.usage.placed_set(index, self.flavor_id(flavor), gang.requests[index].kind, dict(domains))
+            for index, flavor, domains in parts
         ])
 
     def check_invariants(self, occupied):
@@ -107,15 +107,15 @@ cdef class Fabric(Placer):
     cdef Layout place(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous):
         cdef Gang compiled = <Gang>gang
         cdef Ask* last = &compiled.empty_ask
-        cdef Draft draft
+        cdef GangSearch search
         if n_asks != 1 or previous is not None:
-            draft = self.draft(compiled, asks, n_asks, empty, previous, True)
+            search = self.search(compiled, asks, n_asks, empty, previous, True)
             try:
-                return draft.place(<Plan>previous)
+                return search.place(<GangLayout>previous)
             finally:
-                draft.undo()
+                search.undo()
         if not empty:
-            self.ledger.flush()
+            self.usage.flush()
             return self.place_one(compiled, asks, LIVE)
         if not (compiled.empty_version == self.version and last.part == asks.part and last.flavor == asks.flavor
                 and last.count == asks.count):
@@ -123,92 +123,93 @@ cdef class Fabric(Placer):
             compiled.empty_version, last[0] = self.version, asks[0]
         return compiled.empty_layout
 
-    cdef Plan place_one(self, Gang gang, Ask* ask, int plane):
+    cdef GangLayout place_one(self, Gang gang, Ask* ask, int plane):
         cdef Tree tree = <Tree>self.trees[ask.flavor]
         if tree is None:
             return None
-        shares = self.solver.solve(tree, ask.flavor, plane, <Request>gang.requests[ask.part], None, ask.count, None)
-        return None if shares is None else new_plan(shares)
+        cdef PodSetRequest request = <PodSetRequest>gang.requests[ask.part]
+        sets = self.solver.solve(tree, ask.flavor, plane, request, None, ask.count, None)
+        return None if sets is None else new_layout(sets)
 
-    cdef Draft draft(self, Gang gang, Ask* asks, int n_asks, bint empty, Layout previous, bint grouped):
+    cdef GangSearch search(self, Gang gang, Ask* asks, int n_asks, bint empty, Layout previous, bint grouped):
         if not empty:
-            self.ledger.flush()
+            self.usage.flush()
         if previous is not None:
-            self.ledger.bind(<Plan>previous)
-        return new_draft(self.solver, self.trees, self.names, gang, asks, n_asks, EMPTY if empty else LIVE, grouped)
+            self.usage.bind(<GangLayout>previous)
+        return new_search(self.solver, self.trees, self.names, gang, asks, n_asks, EMPTY if empty else LIVE, grouped)
 
     cdef int can_place(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous) except -1:
         if n_asks != 1 or previous is not None:
             return self.place(gang, asks, n_asks, empty, previous) is not None
         cdef Tree tree = <Tree>self.trees[asks.flavor]
         if not empty:
-            self.ledger.flush()
+            self.usage.flush()
         return tree is not None and self.solver.fits(
-            tree, EMPTY if empty else LIVE, <Request>(<Gang>gang).requests[asks.part], None, asks.count
+            tree, EMPTY if empty else LIVE, <PodSetRequest>(<Gang>gang).requests[asks.part], None, asks.count
         )
 
     cdef Layout repair(self, object gang, Ask* asks, int n_asks, Layout current, str host):
-        cdef Draft draft = self.draft(<Gang>gang, asks, n_asks, False, current, False)
+        cdef GangSearch search = self.search(<Gang>gang, asks, n_asks, False, current, False)
         try:
-            return draft.repair(self.kinds, <Plan>current, host)
+            return search.repair(self.kinds, <GangLayout>current, host)
         finally:
-            draft.undo()
+            search.undo()
 
     cdef int has_room(self, Layout wanted, Layout held) except -1:
         cdef Tree tree
-        self.ledger.flush()
-        for share in (<Plan>wanted).shares:
-            if (tree := <Tree>self.trees[(<Share>share).flavor]) is not None:
+        self.usage.flush()
+        for placed in (<GangLayout>wanted).sets:
+            if (tree := <Tree>self.trees[(<PlacedSet>placed).flavor]) is not None:
                 tree.sync()
         # The empty plane is zero between trials, so it can add up what the layout needs beyond what is held.
-        self.add_up(<Plan>wanted, 1)
-        self.add_up(<Plan>held, -1)
+        self.add_up(<GangLayout>wanted, 1)
+        self.add_up(<GangLayout>held, -1)
         try:
-            for share in (<Plan>wanted).shares:
-                if not _has_room(<Tree>self.trees[(<Share>share).flavor], <Share>share):
+            for placed in (<GangLayout>wanted).sets:
+                if not _has_room(<Tree>self.trees[(<PlacedSet>placed).flavor], <PlacedSet>placed):
                     return False
             return True
         finally:
-            self.add_up(<Plan>wanted, -1)
-            self.add_up(<Plan>held, 1)
+            self.add_up(<GangLayout>wanted, -1)
+            self.add_up(<GangLayout>held, 1)
 
-    cdef int add_up(self, Plan plan, int times) except -1:
-        if plan is not None:
-            self.ledger.bind(plan)
-            for share in plan.shares:
-                (<Share>share).tally(EMPTY, times)
+    cdef int add_up(self, GangLayout layout, int times) except -1:
+        if layout is not None:
+            self.usage.bind(layout)
+            for placed in layout.sets:
+                (<PlacedSet>placed).add_to_sites(EMPTY, times)
         return 0
 
     cdef int occupy(self, Layout layout) except -1:
-        return self.ledger.occupy(<Plan>layout, 1)
+        return self.usage.occupy(<GangLayout>layout, 1)
 
     cdef int vacate(self, Layout layout) except -1:
-        return self.ledger.occupy(<Plan>layout, -1)
+        return self.usage.occupy(<GangLayout>layout, -1)
 
     cdef object diagnose(self, object gang, Ask* asks, int n_asks, bint empty, Layout previous):
-        cdef Draft draft = self.draft(<Gang>gang, asks, n_asks, empty, previous, True)
+        cdef GangSearch search = self.search(<Gang>gang, asks, n_asks, empty, previous, True)
         try:
-            if draft.place(<Plan>previous) is not None:
+            if search.place(<GangLayout>previous) is not None:
                 return None
-            nodes, flavor = self.inventory.unavailable.values(), self.names[draft.failed.flavor]
-            return describe(self.solver, self.ledger, nodes, draft.failed, flavor, draft.plane)
+            nodes, flavor = self.inventory.unavailable.values(), self.names[search.failed.flavor]
+            return describe(self.solver, self.usage, nodes, search.failed, flavor, search.plane)
         finally:
-            draft.undo()
+            search.undo()
 
 
-cdef bint _has_room(Tree tree, Share share) except -1:
-    """Whether each leaf of the share has as much free as its site's empty plane holds. The tree is synced."""
+cdef bint _has_room(Tree tree, PlacedSet placed) except -1:
+    """Whether each leaf of the set has as much free as its site's empty plane holds. The tree is synced."""
     cdef Leaf leaf
     cdef int128 extra
     cdef int64_t row
     cdef int entry
-    for site in share.sites:
+    for site in placed.sites:
         leaf = None if tree is None else tree.leaf_at(<Site>site)
-        for entry in range(share.kind.n_demands):
-            row = share.kind.demand[2 * entry]
+        for entry in range(placed.kind.n_demands):
+            row = placed.kind.demand[2 * entry]
             extra = (<Site>site).used[2 * row + EMPTY]
             if extra > 0 and (
-                leaf is None or extra > (<int64_t*>tree.terrain[LIVE].free.address)[row * tree.stride + leaf.position]
+                leaf is None or extra > (<int64_t*>tree.views[LIVE].free.address)[row * tree.stride + leaf.position]
             ):
                 return False
     return True

@@ -1,7 +1,7 @@
 import numpy as np
 
-TERRAIN: np.dtype[np.void]
-TALLY: np.dtype[np.void]
+TREE_VIEW: np.dtype[np.void]
+FIT_VIEW: np.dtype[np.void]
 QUERY: np.dtype[np.void]
 CHUNK_SIZE: int
 TASKS: tuple[int, int, int, int]

@@ -1,16 +1,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from shunter._kernels.placer import Placer
-from shunter._kernels.topology.census import Solver
 from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.inventory import Inventory
-from shunter._kernels.topology.ledger import Ledger, Plan
+from shunter._kernels.topology.solver import Solver
+from shunter._kernels.topology.usage import GangLayout, NodeUsage
 from shunter.model.cluster import Node, Pod, Topology
 from shunter.model.queues import ResourceFlavor
 from shunter.model.workloads import PodSet
 
-class Fabric(Placer):
-    ledger: Ledger
+class NodePlacer(Placer):
+    usage: NodeUsage
     solver: Solver
     inventory: Inventory
     def __init__(self, *, balanced: bool, least_free: bool) -> None: ...
@@ -23,5 +23,7 @@ class Fabric(Placer):
     def flavor_id(self, name: str) -> int: ...
     def has_levels(self, flavor_name: str, pod_set: PodSet) -> bool: ...
     def compile_gang(self, pod_sets: Sequence[PodSet]) -> Gang: ...
-    def load_layout(self, gang: Gang, parts: Iterable[tuple[int, str, Mapping[tuple[str, ...], int]]]) -> Plan: ...
-    def check_invariants(self, occupied: Iterable[Plan]) -> None: ...
+    def load_layout(
+        self, gang: Gang, parts: Iterable[tuple[int, str, Mapping[tuple[str, ...], int]]]
+    ) -> GangLayout: ...
+    def check_invariants(self, occupied: Iterable[GangLayout]) -> None: ...

@@ -1,4 +1,4 @@
-"""The structs and constants of records.pxd, as Numba reads them."""
+"""The structs and constants of views.pxd, as Numba reads them."""
 
 import numpy as np
 
@@ -22,17 +22,17 @@ cdef Span span_of(array) except *:
 
 
 def _dtypes():
-    cdef Terrain terrain
-    cdef Tally tally
+    cdef TreeView tree
+    cdef FitView fit
     cdef Query query
     return (
-        np.asarray(<Terrain[:1]>&terrain).dtype,
-        np.asarray(<Tally[:1]>&tally).dtype,
+        np.asarray(<TreeView[:1]>&tree).dtype,
+        np.asarray(<FitView[:1]>&fit).dtype,
         np.asarray(<Query[:1]>&query).dtype,
     )
 
 
-TERRAIN, TALLY, QUERY = _dtypes()
+TREE_VIEW, FIT_VIEW, QUERY = _dtypes()
 CHUNK_SIZE = CHUNK
 TASKS = COUNT, TEST, PLACE, DESCEND
 ANSWERS = NO_ROOM, FITS

@@ -28,7 +28,7 @@ cdef struct Span:
     int64_t length  # in items
 
 
-cdef struct Terrain:
+cdef struct TreeView:
     # A tree and its free room.
     int64_t depth       # the level of the leaves
     int64_t first_leaf  # leaf i is domain first_leaf + i
@@ -48,15 +48,15 @@ cdef struct Terrain:
     Span picks          # int64 (n_domains,): domain << 32 | pods
 
 
-cdef struct Tally:
+cdef struct FitView:
     # How many pods of one kind fit in each domain. Counts saturate at 2**31 - 1.
-    int64_t seen         # Terrain.clock when the counts were last right, or -1
+    int64_t seen         # TreeView.clock when the counts were last right, or -1
     int64_t slice_level  # of the outermost slices; without slices, a slice is one pod on a leaf
     int64_t sliced       # if not, `slices` is the same memory as `pods`
     int64_t led          # whether there is a leader; if not, the two `_led` spans repeat the plain ones
     Span demand          # int64 (4 * n, 3): resource, a worker's amount, the leader's; padded with repeats
     Span units           # int32 (depth + 1,): the pods in a slice at each level
-    Span barred          # int32 (n_chunks * CHUNK,): nonzero where the pods may not go
+    Span excluded          # int32 (n_chunks * CHUNK,): nonzero where the pods may not go
     Span present         # int32 (n_chunks,): bit min(n, 31) is set if a leaf of the chunk takes n slices
     # int32 (first_leaf + n_chunks * CHUNK,) each.
     Span pods
@@ -74,12 +74,12 @@ cdef struct Query:
     int64_t climbs      # failing that, one domain of a higher level is tried
     int64_t least_free  # fill the fullest domains first, not as few as possible
     # The answer.
-    int64_t begin       # Terrain.picks[begin:end] are the leaves, in order; some may have no pods
+    int64_t begin       # TreeView.picks[begin:end] are the leaves, in order; some may have no pods
     int64_t end
     int64_t leader      # the leader's domain, or -1
 
 
-ctypedef int64_t (*Kernel)(Terrain*, Tally*, Query*) noexcept nogil
+ctypedef int64_t (*Kernel)(TreeView*, FitView*, Query*) noexcept nogil
 
 
 cdef Span span_of(array) except *

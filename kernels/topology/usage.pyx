@@ -1,11 +1,11 @@
-"""Layouts, and the usage that they add up to; see ledger.pxd."""
+"""Layouts, and the usage that they add up to; see usage.pxd."""
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.placer cimport Layout
-from shunter._kernels.topology.gang cimport Kind
+from shunter._kernels.topology.gang cimport PodKind
 from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, int128
 
 from weakref import WeakValueDictionary
@@ -18,21 +18,21 @@ cdef extern from "Python.h":
 
 
 cdef inline list untracked(list items):
-    """Nothing in a plan leads back to it, and the collector would spend more on each than placing it took."""
+    """Nothing in a layout leads back to it, and the collector would spend more on each than placing it took."""
     PyObject_GC_UnTrack(<void*>items)
     return items
 
 
 @cython.final
 @cython.no_gc
-cdef class Share:
+cdef class PlacedSet:
     def __dealloc__(self):
         PyMem_Free(self.counts)
 
     def domains(self):
         return {(<Site>site).domain: self.counts[index] for index, site in enumerate(self.sites)}
 
-    cdef int tally(self, int plane, int64_t times) except -1:
+    cdef int add_to_sites(self, int plane, int64_t times) except -1:
         """Add the pods to the usage of their sites alone."""
         cdef const int64_t* demand = self.kind.demand
         cdef Py_ssize_t index, entry
@@ -50,7 +50,7 @@ cdef class Share:
         cdef const int64_t* demand = self.kind.demand
         cdef Py_ssize_t entry
         cdef Leaf leaf
-        self.tally(plane, times)
+        self.add_to_sites(plane, times)
         for site in self.sites:
             leaf = (<Site>site).leaves
             while leaf is not None:
@@ -63,49 +63,50 @@ cdef class Share:
         return 0
 
 
-cdef Share new_share(int part, int flavor, Kind kind, bint by_host, Py_ssize_t capacity):
-    """A share with no sites yet, and room for the counts of `capacity`."""
-    cdef Share share = Share.__new__(Share)
-    share.part, share.flavor, share.kind, share.by_host, share.sites = part, flavor, kind, by_host, untracked([])
-    share.counts = <int32_t*>PyMem_Malloc(capacity * sizeof(int32_t))
-    if share.counts == NULL:
+cdef PlacedSet new_placed_set(int set_index, int flavor, PodKind kind, bint by_host, Py_ssize_t capacity):
+    """A set with no sites yet, and room for the counts of `capacity`."""
+    cdef PlacedSet placed = PlacedSet.__new__(PlacedSet)
+    placed.set_index, placed.flavor, placed.kind, placed.by_host = set_index, flavor, kind, by_host
+    placed.sites = untracked([])
+    placed.counts = <int32_t*>PyMem_Malloc(capacity * sizeof(int32_t))
+    if placed.counts == NULL:
         raise MemoryError
-    return share
+    return placed
 
 
 @cython.final
 @cython.no_gc
-cdef class Plan(Layout):
-    cdef Share share_of(self, int part):
-        for share in self.shares:
-            if (<Share>share).part == part:
-                return <Share>share
+cdef class GangLayout(Layout):
+    cdef PlacedSet placed_set(self, int set_index):
+        for placed in self.sets:
+            if (<PlacedSet>placed).set_index == set_index:
+                return <PlacedSet>placed
         return None
 
-    def domains(self, int part):
+    def domains(self, int set_index):
         """The pods of a pod set by domain, in Kueue's order; None if it wasn't placed."""
-        share = self.share_of(part)
-        return None if share is None else share.domains()
+        placed = self.placed_set(set_index)
+        return None if placed is None else placed.domains()
 
     def uses_host(self, str host):
-        cdef Share share
+        cdef PlacedSet placed
         cdef tuple domain = (host,)
-        for share in self.shares:
-            if share.by_host:
-                for site in share.sites:
+        for placed in self.sets:
+            if placed.by_host:
+                for site in placed.sites:
                     if (<Site>site).domain == domain:
                         return True
         return False
 
 
-cdef Plan new_plan(list shares):
-    cdef Plan plan = Plan.__new__(Plan)
-    plan.shares = untracked(shares)
-    return plan
+cdef GangLayout new_layout(list sets):
+    cdef GangLayout layout = GangLayout.__new__(GangLayout)
+    layout.sets = untracked(sets)
+    return layout
 
 
 @cython.final
-cdef class Ledger:
+cdef class NodeUsage:
     def __cinit__(self):
         self.resources, self.rows, self.offered = [], {}, {}
         self.sites, self.host_flavors = WeakValueDictionary(), set()
@@ -124,21 +125,21 @@ cdef class Ledger:
             return
         self.flush()
         self.host_flavors ^= {flavor}
-        for plan in self.charged:
-            self.bind(plan)
+        for layout in self.charged:
+            self.bind(layout)
 
-    cdef int bind(self, Plan plan) except -1:
+    cdef int bind(self, GangLayout layout) except -1:
         """Catch up with `set_by_host`."""
-        cdef Share share
-        for share in plan.shares:
-            if share.by_host != (share.flavor in self.host_flavors):
-                share.charge(LIVE, -plan.charged)
-                share.sites = [self.site(share.flavor, site.domain) for site in share.sites]
-                share.by_host = not share.by_host
-                share.charge(LIVE, plan.charged)
+        cdef PlacedSet placed
+        for placed in layout.sets:
+            if placed.by_host != (placed.flavor in self.host_flavors):
+                placed.charge(LIVE, -layout.charged)
+                placed.sites = [self.site(placed.flavor, site.domain) for site in placed.sites]
+                placed.by_host = not placed.by_host
+                placed.charge(LIVE, layout.charged)
         return 0
 
-    cdef bint register(self, Kind kind, bint force) except -1:
+    cdef bint register(self, PodKind kind, bint force) except -1:
         """Give the kind's resources rows. Unless forced, refuse if no node has one, so that typos take no memory."""
         cdef int entry
         if kind.demand != NULL:
@@ -158,37 +159,37 @@ cdef class Ledger:
         kind.n_demands = len(kind.amounts)
         return True
 
-    cdef Share share(self, int part, int flavor, Kind kind, dict domains):
-        cdef Share share = new_share(part, flavor, kind, flavor in self.host_flavors, len(domains))
+    cdef PlacedSet placed_set(self, int set_index, int flavor, PodKind kind, dict domains):
+        cdef PlacedSet placed = new_placed_set(set_index, flavor, kind, flavor in self.host_flavors, len(domains))
         self.register(kind, True)
         for domain, count in domains.items():
-            share.counts[len(share.sites)] = count
-            share.sites.append(self.site(flavor, domain))
-        return share
+            placed.counts[len(placed.sites)] = count
+            placed.sites.append(self.site(flavor, domain))
+        return placed
 
-    cdef int occupy(self, Plan plan, int times) except -1:
-        plan.occupied += times
-        if not plan.queued:
-            plan.queued = True
-            self.queue.append(plan)
+    cdef int occupy(self, GangLayout layout, int times) except -1:
+        layout.occupied += times
+        if not layout.queued:
+            layout.queued = True
+            self.queue.append(layout)
             if len(self.queue) > MAX_QUEUED:
                 self.flush()
         return 0
 
     cpdef int flush(self) except -1:
-        """Bring sites and trees up to date with the occupied plans."""
-        cdef Plan plan
+        """Bring sites and trees up to date with the occupied layouts."""
+        cdef GangLayout layout
         while self.queue:
-            plan = <Plan>self.queue.pop()
-            plan.queued = False
-            if plan.occupied == plan.charged:
+            layout = <GangLayout>self.queue.pop()
+            layout.queued = False
+            if layout.occupied == layout.charged:
                 continue
-            if not plan.charged:
-                self.bind(plan)
-                self.charged.add(plan)
-            elif not plan.occupied:
-                self.charged.discard(plan)
-            for share in plan.shares:
-                (<Share>share).charge(LIVE, plan.occupied - plan.charged)
-            plan.charged = plan.occupied
+            if not layout.charged:
+                self.bind(layout)
+                self.charged.add(layout)
+            elif not layout.occupied:
+                self.charged.discard(layout)
+            for placed in layout.sets:
+                (<PlacedSet>placed).charge(LIVE, layout.occupied - layout.charged)
+            layout.charged = layout.occupied
         return 0

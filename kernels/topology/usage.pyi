@@ -1,27 +1,27 @@
 from collections.abc import Mapping
 
 from shunter._kernels.placer import Layout
-from shunter._kernels.topology.gang import Kind
+from shunter._kernels.topology.gang import PodKind
 from shunter._kernels.topology.tree import Site
 
-class Share:
-    part: int
+class PlacedSet:
+    set_index: int
     flavor: int
-    kind: Kind
+    kind: PodKind
     sites: list[Site]
     def domains(self) -> dict[tuple[str, ...], int]: ...
 
-class Plan(Layout):
-    shares: list[Share]
-    def domains(self, part: int) -> dict[tuple[str, ...], int] | None: ...
+class GangLayout(Layout):
+    sets: list[PlacedSet]
+    def domains(self, set_index: int) -> dict[tuple[str, ...], int] | None: ...
     def uses_host(self, host: str) -> bool: ...
 
-class Ledger:
+class NodeUsage:
     resources: list[str]
     rows: dict[str, int]
     offered: dict[str, int]
     sites: Mapping[object, Site]
-    charged: set[Plan]
+    charged: set[GangLayout]
     def site(self, flavor: int, domain: tuple[str, ...]) -> Site: ...
     def set_by_host(self, flavor: int, by_host: bool) -> None: ...
     def flush(self) -> int: ...

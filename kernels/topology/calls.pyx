@@ -7,7 +7,7 @@ from shunter._kernels.placer cimport Ask, Layout, Placer
 
 
 @cython.final
-cdef class Order:
+cdef class GangRequest:
     """Some pod sets of a gang, to be placed: (pod set index, flavor id, pods) for each."""
 
     cdef Placer placer
@@ -20,8 +20,8 @@ cdef class Order:
         self.asks = <Ask*>PyMem_Malloc(len(asks) * sizeof(Ask))
         if self.asks == NULL:
             raise MemoryError
-        for part, flavor, count in asks:
-            self.asks[self.n_asks] = Ask(part, flavor, count)
+        for set_index, flavor, count in asks:
+            self.asks[self.n_asks] = Ask(set_index, flavor, count)
             self.n_asks += 1
 
     def __dealloc__(self):

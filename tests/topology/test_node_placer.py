@@ -9,8 +9,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from msgspec.structs import replace
 
 from shunter import Node, Pod, PodSet, ResourceFlavor, Taint, Toleration, Topology, TopologyRequest
-from shunter._kernels.topology.fabric import Fabric
-from shunter._kernels.topology.order import Order, has_room, occupy, vacate
+from shunter._kernels.topology.calls import GangRequest, has_room, occupy, vacate
+from shunter._kernels.topology.node_placer import NodePlacer
 
 HOST = "kubernetes.io/hostname"
 LEVELS = ("block", "rack", HOST)
@@ -45,14 +45,14 @@ def make_pod_sets(rng):
     return (workers, second) if company else (workers,)
 
 
-class FabricMachine(RuleBasedStateMachine):
+class PlacerMachine(RuleBasedStateMachine):
     @initialize(rng=st.randoms(use_true_random=True), size=st.sampled_from([3, 12, 80]), gates=st.integers(0, 3))
     def start(self, rng, size, gates):
         self.rng, self.size = rng, size
-        self.fabric = Fabric(balanced=bool(gates & 1), least_free=bool(gates & 2))
+        self.placer = NodePlacer(balanced=bool(gates & 1), least_free=bool(gates & 2))
         self.nodes, self.pods, self.running = {}, {}, []
         for name, labels in FLAVORS.items():
-            self.fabric.set_flavor(ResourceFlavor(name, labels), Topology("t", LEVELS))
+            self.placer.set_flavor(ResourceFlavor(name, labels), Topology("t", LEVELS))
         for _ in range(size):
             self.set_node()
 
@@ -60,33 +60,33 @@ class FabricMachine(RuleBasedStateMachine):
     def set_node(self):
         node = make_node(self.rng, self.rng.randrange(self.size))
         self.nodes[node.labels[HOST]] = node
-        self.fabric.set_node(node)
+        self.placer.set_node(node)
 
     @rule()
     def remove_node(self):
         number = self.rng.randrange(self.size)
         self.nodes.pop(f"h{number}", None)
-        self.fabric.remove_node(f"n{number}")
+        self.placer.remove_node(f"n{number}")
 
     @rule()
     def change_pod(self):
         pod = Pod(self.rng.choice("pq"), f"n{self.rng.randrange(self.size)}", {"gpu": 2})
         if self.rng.random() < 0.3:
             self.pods.pop(pod.name, None)
-            self.fabric.remove_pod(pod.namespace, pod.name)
+            self.placer.remove_pod(pod.namespace, pod.name)
         else:
             self.pods[pod.name] = pod
-            self.fabric.set_pod(pod)
+            self.placer.set_pod(pod)
 
     @rule()
     def remake_flavor(self):
         flavor = ResourceFlavor("ssd", FLAVORS["ssd"])
         if self.rng.random() < 0.5:
-            self.fabric.remove_flavor("ssd")
+            self.placer.remove_flavor("ssd")
         else:
-            self.fabric.set_flavor(flavor, Topology("t", LEVELS[:2]))
+            self.placer.set_flavor(flavor, Topology("t", LEVELS[:2]))
         self.caches_equal_a_recount()
-        self.fabric.set_flavor(flavor, Topology("t", LEVELS))
+        self.placer.set_flavor(flavor, Topology("t", LEVELS))
 
     @rule(times=st.integers(1, 4))
     def place(self, times):
@@ -97,26 +97,26 @@ class FabricMachine(RuleBasedStateMachine):
             assert (layout is not None) == order.can_place() == (order.diagnose() is None)
             assert (order.place(empty=True) is not None) == order.can_place(empty=True)
             if layout is not None:
-                assert has_room(self.fabric, layout, None)
+                assert has_room(self.placer, layout, None)
                 self.run(pod_sets, flavor, layout, None)
                 self.check_constraints(pod_sets, layout)
 
     @precondition(lambda self: self.running)
     @rule()
     def finish(self):
-        vacate(self.fabric, self.running.pop(self.rng.randrange(len(self.running)))[2])
+        vacate(self.placer, self.running.pop(self.rng.randrange(len(self.running)))[2])
 
     @precondition(lambda self: self.running)
     @rule(change=st.sampled_from([-4, 4, 8]))
     def resize(self, change):
         pod_sets, flavor, old = entry = self.rng.choice(self.running)
         pod_sets = (replace(pod_sets[0], count=max(4, pod_sets[0].count + change)), *pod_sets[1:])
-        vacate(self.fabric, old)
+        vacate(self.placer, old)
         layout = self.order(pod_sets, flavor).place(old)
-        occupy(self.fabric, old)
+        occupy(self.placer, old)
         if layout is None or not all(self.is_live(old, part, flavor) for part in range(len(pod_sets))):
             return
-        assert has_room(self.fabric, layout, old)
+        assert has_room(self.placer, layout, old)
         before, after = Counter(old.domains(0)), Counter(layout.domains(0))
         assert before <= after if change > 0 else after <= before
         assert layout.domains(1) == old.domains(1)
@@ -128,7 +128,7 @@ class FabricMachine(RuleBasedStateMachine):
         pod_sets, flavor, old = entry = self.rng.choice(self.running)
         (host,) = self.rng.choice(list(old.domains(0)))
         self.nodes.pop(host, None)
-        self.fabric.remove_node(f"n{host[1:]}")
+        self.placer.remove_node(f"n{host[1:]}")
         if (layout := self.order(pod_sets, flavor).repair(old, host)) is not None:
             assert old.uses_host(host) and not layout.uses_host(host)
             assert set(Counter(old.domains(0)) - Counter(layout.domains(0))) == {(host,)}
@@ -137,11 +137,11 @@ class FabricMachine(RuleBasedStateMachine):
     @invariant()
     def caches_equal_a_recount(self):
         if self.rng.random() < 0.3:  # Checking applies all that is pending, so let changes pile up.
-            self.fabric.check_invariants([layout for _, _, layout in self.running])
+            self.placer.check_invariants([layout for _, _, layout in self.running])
 
     def order(self, pod_sets, flavor):
-        asks = [(part, self.fabric.flavor_id(flavor), pod_set.count) for part, pod_set in enumerate(pod_sets)]
-        return Order(self.fabric, self.fabric.compile_gang(pod_sets), asks)
+        asks = [(part, self.placer.flavor_id(flavor), pod_set.count) for part, pod_set in enumerate(pod_sets)]
+        return GangRequest(self.placer, self.placer.compile_gang(pod_sets), asks)
 
     def is_live(self, layout, part, flavor):
         nodes = [self.nodes.get(host) for (host,) in layout.domains(part)]
@@ -151,9 +151,9 @@ class FabricMachine(RuleBasedStateMachine):
         """Occupy a layout, and check that no node is over capacity in anything that its new pods need."""
         if replaced:
             self.running.remove(replaced)
-            vacate(self.fabric, replaced[2])
+            vacate(self.placer, replaced[2])
         self.running.append((pod_sets, flavor, layout))
-        occupy(self.fabric, layout)
+        occupy(self.placer, layout)
         used = Counter()
         for sets, _, each in self.running:
             for part, pod_set in enumerate(sets):
@@ -184,64 +184,64 @@ class FabricMachine(RuleBasedStateMachine):
             assert all(count % size == 0 for count in pods_by_domain(level, [0]).values())
 
 
-TestFabric = FabricMachine.TestCase
-TestFabric.settings = settings(max_examples=60, stateful_step_count=30)
+TestPlacer = PlacerMachine.TestCase
+TestPlacer.settings = settings(max_examples=60, stateful_step_count=30)
 
 
-def place(fabric, flavor, pod_set):
-    return Order(fabric, fabric.compile_gang((pod_set,)), [(0, fabric.flavor_id(flavor), pod_set.count)]).place()
+def place(placer, flavor, pod_set):
+    return GangRequest(placer, placer.compile_gang((pod_set,)), [(0, placer.flavor_id(flavor), pod_set.count)]).place()
 
 
 def test_a_lowest_level_above_the_host_pools_its_nodes():
-    fabric = Fabric(balanced=False, least_free=True)
-    fabric.set_flavor(ResourceFlavor("f"), Topology("t", ["block", "rack"]))
+    placer = NodePlacer(balanced=False, least_free=True)
+    placer.set_flavor(ResourceFlavor("f"), Topology("t", ["block", "rack"]))
     for name in "abc":
-        fabric.set_node(Node(name, {"gpu": 3, "pods": 9}, {"block": "b", "rack": "r"}, [Taint("spot")]))
-    fabric.set_pod(Pod("p", "a", {"gpu": 1}))
-    assert place(fabric, "f", PodSet({"gpu": 4}, 2)).domains(0) == {("b", "r"): 2}
-    fabric.remove_node("c")
-    assert place(fabric, "f", PodSet({"gpu": 3}, 2)) is None
-    fabric.check_invariants([])
+        placer.set_node(Node(name, {"gpu": 3, "pods": 9}, {"block": "b", "rack": "r"}, [Taint("spot")]))
+    placer.set_pod(Pod("p", "a", {"gpu": 1}))
+    assert place(placer, "f", PodSet({"gpu": 4}, 2)).domains(0) == {("b", "r"): 2}
+    placer.remove_node("c")
+    assert place(placer, "f", PodSet({"gpu": 3}, 2)) is None
+    placer.check_invariants([])
 
 
 def test_nodes_with_one_host_name_are_one_leaf():
-    fabric = Fabric(balanced=False, least_free=True)
-    fabric.set_flavor(ResourceFlavor("f"), Topology("t", ["rack", HOST]))
+    placer = NodePlacer(balanced=False, least_free=True)
+    placer.set_flavor(ResourceFlavor("f"), Topology("t", ["rack", HOST]))
     for name, rack in ("b", "r2"), ("a", "r1"):
-        fabric.set_node(Node(name, {"gpu": 3, "pods": 9}, {"rack": rack, HOST: "h"}))
-        fabric.check_invariants([])
-    assert place(fabric, "f", PodSet({"gpu": 6})).domains(0) == {("h",): 1}
-    fabric.remove_node("a")
-    assert place(fabric, "f", PodSet({"gpu": 6})) is None
-    fabric.check_invariants([])
+        placer.set_node(Node(name, {"gpu": 3, "pods": 9}, {"rack": rack, HOST: "h"}))
+        placer.check_invariants([])
+    assert place(placer, "f", PodSet({"gpu": 6})).domains(0) == {("h",): 1}
+    placer.remove_node("a")
+    assert place(placer, "f", PodSet({"gpu": 6})) is None
+    placer.check_invariants([])
 
 
 def test_a_layout_can_be_occupied_before_its_flavor_and_node_exist():
-    fabric = Fabric(balanced=False, least_free=True)
-    layout = fabric.load_layout(fabric.compile_gang((PodSet({"gpu": 3}),)), [(0, "old", {("h",): 1})])
-    occupy(fabric, layout)
-    fabric.check_invariants([layout])
+    placer = NodePlacer(balanced=False, least_free=True)
+    layout = placer.load_layout(placer.compile_gang((PodSet({"gpu": 3}),)), [(0, "old", {("h",): 1})])
+    occupy(placer, layout)
+    placer.check_invariants([layout])
     for name in "old", "new":
-        fabric.set_flavor(ResourceFlavor(name), Topology("t", [HOST]))
-    fabric.set_node(Node("n", {"gpu": 4, "pods": 9}, {HOST: "h"}))
-    assert place(fabric, "new", PodSet({"gpu": 2})) is None
-    assert not has_room(fabric, layout, None) and has_room(fabric, layout, layout)
+        placer.set_flavor(ResourceFlavor(name), Topology("t", [HOST]))
+    placer.set_node(Node("n", {"gpu": 4, "pods": 9}, {HOST: "h"}))
+    assert place(placer, "new", PodSet({"gpu": 2})) is None
+    assert not has_room(placer, layout, None) and has_room(placer, layout, layout)
 
 
 def test_ever_new_shapes_nodes_and_pods_are_given_back():
-    fabric = Fabric(balanced=False, least_free=True)
-    fabric.set_flavor(ResourceFlavor("f"), Topology("t", [HOST]))
+    placer = NodePlacer(balanced=False, least_free=True)
+    placer.set_flavor(ResourceFlavor("f"), Topology("t", [HOST]))
 
     def churn(start, stop):
         for n in range(start, stop):
-            fabric.set_node(Node(f"n{n}", {"gpu": 10**6, "pods": 9, f"odd{n}": 1}, {HOST: f"h{n}"}))
-            fabric.set_pod(Pod(f"p{n}", f"n{n}"))
-            layout = place(fabric, "f", PodSet({"gpu": n}, node_selector={HOST: f"h{n}"}))
-            occupy(fabric, layout)
-            assert place(fabric, "f", PodSet({f"typo{n}": 1})) is None
-            vacate(fabric, layout)
-            fabric.remove_pod("default", f"p{n}")
-            fabric.remove_node(f"n{n}")
+            placer.set_node(Node(f"n{n}", {"gpu": 10**6, "pods": 9, f"odd{n}": 1}, {HOST: f"h{n}"}))
+            placer.set_pod(Pod(f"p{n}", f"n{n}"))
+            layout = place(placer, "f", PodSet({"gpu": n}, node_selector={HOST: f"h{n}"}))
+            occupy(placer, layout)
+            assert place(placer, "f", PodSet({f"typo{n}": 1})) is None
+            vacate(placer, layout)
+            placer.remove_pod("default", f"p{n}")
+            placer.remove_node(f"n{n}")
         gc.collect()
         return len(gc.get_objects())
 

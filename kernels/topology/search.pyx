@@ -1,0 +1,199 @@
+"""Placements of more than one step; see search.pxd. The caller ends each with `undo`."""
+
+cimport cython
+
+from shunter._kernels.placer cimport Ask
+from shunter._kernels.topology.solver cimport Solver
+from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
+from shunter._kernels.topology.usage cimport GangLayout, PlacedSet, new_layout, new_placed_set
+from shunter._kernels.topology.tree cimport Leaf, Site, Tree
+
+from shunter._kernels.topology.confinement import domains_for_growth, rules_for_repair
+
+
+@cython.final
+cdef class PodSetGroup:
+    pass
+
+
+cdef GangSearch new_search(
+    Solver solver, list trees, list names, Gang gang, Ask* asks, int n_asks, int plane, bint grouped
+):
+    """Kueue goes through the flavors by name, and within a flavor through the pod sets in order."""
+    cdef GangSearch search = GangSearch.__new__(GangSearch)
+    cdef PodSetRequest request
+    cdef PodSetGroup group
+    cdef int index, at
+    search.solver, search.plane, search.groups, search.charged = solver, plane, [], []
+    for index in range(n_asks):
+        request = gang.requests[asks[index].part]
+        for group in search.groups:
+            if (grouped and request.group is not None and group.workers.group == request.group
+                    and group.flavor == asks[index].flavor):
+                if asks[index].count > group.count:
+                    group.leader, group.workers, group.count = group.workers, request, asks[index].count
+                else:
+                    group.leader = request
+                break
+        else:
+            group = PodSetGroup.__new__(PodSetGroup)
+            group.flavor, group.workers, group.count = asks[index].flavor, request, asks[index].count
+            group.tree = trees[group.flavor]
+            at = len(search.groups)
+            while at and names[(<PodSetGroup>search.groups[at - 1]).flavor] > names[group.flavor]:
+                at -= 1
+            search.groups.insert(at, group)
+    return search
+
+
+cdef bint _is_stale(Tree tree, PlacedSet placed) except -1:
+    for site in placed.sites:
+        if tree.leaf_at(<Site>site) is None:
+            return True
+    return False
+
+
+cdef dict _paths(Tree tree, PlacedSet placed):
+    return {tree.leaf_at(site).path: placed.counts[index] for index, site in enumerate(placed.sites)}
+
+
+cdef PlacedSet _trimmed(PlacedSet placed, PodSetGroup group, PodSetRequest request, int count):
+    """The first `count` pods of a set, as pods of the request."""
+    cdef PlacedSet kept = new_placed_set(
+        request.set_index, group.flavor, request.kind, placed.by_host, len(placed.sites)
+    )
+    cdef Py_ssize_t index
+    for index in range(len(placed.sites)):
+        if not count:
+            break
+        kept.counts[index] = min(placed.counts[index], count)
+        kept.sites.append(placed.sites[index])
+        count -= kept.counts[index]
+    return kept
+
+
+cdef int _size(PlacedSet placed) noexcept:
+    cdef int index, pods = 0
+    for index in range(len(placed.sites)):
+        pods += placed.counts[index]
+    return pods
+
+
+@cython.final
+cdef class GangSearch:
+    cdef int hold(self, PlacedSet placed) except -1:
+        self.solver.usage.register(placed.kind, True)
+        placed.charge(self.plane, 1)
+        self.charged.append(placed)
+        return 0
+
+    cdef int undo(self) except -1:
+        while self.charged:
+            (<PlacedSet>self.charged.pop()).charge(self.plane, -1)
+        return 0
+
+    cdef GangLayout place(self, GangLayout previous):
+        cdef PodSetGroup group
+        cdef list sets, found = []
+        for group in self.groups:
+            if group.tree is None:
+                self.failed = group
+                return None
+            if previous is not None:  # Running pods go first, lest an earlier pod set grow into their room.
+                self.keep(group, previous)
+        for group in self.groups:
+            if group.kept is not None:
+                sets = self.grow(group)
+            else:
+                sets = self.solver.solve(
+                    group.tree, group.flavor, self.plane, group.workers, group.leader, group.count, None
+                )
+                if sets is not None and group is not self.groups[len(self.groups) - 1]:
+                    for placed in sets:
+                        self.hold(placed)
+            if sets is None:
+                self.failed = group
+                return None
+            found += sets
+        return new_layout(found)
+
+    cdef int keep(self, PodSetGroup group, GangLayout previous) except -1:
+        """Leave the group's running pods where they are, unless the node of one of them is gone."""
+        cdef PlacedSet workers = previous.placed_set(group.workers.set_index)
+        cdef PlacedSet leader = None if group.leader is None else previous.placed_set(group.leader.set_index)
+        if workers is None and leader is not None:
+            workers = _trimmed(leader, group, group.workers, 0)  # A leader also stays if it had no workers.
+        if workers is None or _is_stale(group.tree, workers) or (leader is not None and _is_stale(group.tree, leader)):
+            return 0
+        group.kept = _trimmed(workers, group, group.workers, group.count)
+        group.count -= _size(group.kept)
+        self.hold(group.kept)
+        if leader is not None:
+            group.kept_leader, group.leader = _trimmed(leader, group, group.leader, 1), None
+            self.hold(group.kept_leader)
+        return 0
+
+    cdef list grow(self, PodSetGroup group):
+        cdef list sets = [group.kept]
+        if group.count or group.leader is not None:
+            choices = [None]
+            if group.workers.level is not None:
+                paths = _paths(group.tree, group.kept)
+                if group.kept_leader is not None:
+                    paths |= _paths(group.tree, group.kept_leader)
+                choices = domains_for_growth(group.tree, group.workers, paths)
+            for within in choices:
+                group.within = within
+                sets = self.solver.solve(
+                    group.tree, group.flavor, self.plane, group.workers, group.leader, group.count, within
+                )
+                if sets is not None:
+                    break
+            else:
+                return None
+            for placed in sets:
+                self.hold(placed)
+            sets[0] = self.merge(group, group.kept, sets[0])
+        return sets if group.kept_leader is None else [*sets, group.kept_leader]
+
+    cdef GangLayout repair(self, PodKinds kinds, GangLayout current, str host):
+        cdef PodSetGroup group
+        cdef PlacedSet placed, kept
+        # Layouts share no PlacedSet, as NodeUsage.bind changes them.
+        sets = {}
+        for placed in current.sets:
+            sets[placed.set_index] = self.solver.usage.placed_set(
+                placed.set_index, placed.flavor, placed.kind, placed.domains()
+            )
+        for group in self.groups:
+            placed = sets.get(group.workers.set_index)
+            domains = {} if placed is None else placed.domains()
+            lost = sum([domains.pop(domain) for domain in list(domains) if domain[len(domain) - 1] == host])
+            if not lost:
+                continue
+            kept = self.solver.usage.placed_set(placed.set_index, group.flavor, placed.kind, domains)
+            if group.tree is None or _is_stale(group.tree, kept):
+                return None
+            within, slices = rules_for_repair(group.tree, group.workers, _paths(group.tree, kept), lost)
+            request = kinds.request(group.workers.pod_set, placed.set_index, slices)
+            found = self.solver.solve(group.tree, group.flavor, self.plane, request, None, lost, within)
+            if found is None or not found[0].sites:
+                return None
+            self.hold(found[0])
+            sets[placed.set_index] = self.merge(group, kept, found[0])
+        return new_layout(list(sets.values()))
+
+    cdef PlacedSet merge(self, PodSetGroup group, PlacedSet old, PlacedSet new):
+        cdef dict pods = {}
+        cdef PlacedSet placed, merged
+        cdef Leaf leaf
+        for placed in (old, new):
+            for index, site in enumerate(placed.sites):
+                position = group.tree.leaf_at(site).position
+                pods[position] = pods.get(position, 0) + placed.counts[index]
+        merged = new_placed_set(old.set_index, group.flavor, old.kind, old.by_host, len(pods))
+        for position in sorted(pods):
+            leaf = group.tree.leaves[position]
+            merged.counts[len(merged.sites)] = pods[position]
+            merged.sites.append(leaf.site)
+        return merged

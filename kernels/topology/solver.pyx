@@ -1,0 +1,224 @@
+"""Cached counts, and the calls into the Numba kernels; see solver.pxd."""
+
+cimport cython
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
+
+from shunter._kernels.topology.gang cimport PodKind, PodSetRequest
+from shunter._kernels.topology.usage cimport NodeUsage, PlacedSet, new_placed_set
+from shunter._kernels.topology.views cimport (
+    COUNT, DESCEND, FITS, NO_ROOM, PLACE, TEST, Kernel, Query, Span, TreeView, span_of,
+)
+from shunter._kernels.topology.tree cimport Leaf, Tree
+
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+
+from shunter._kernels.topology import choosing
+from shunter._kernels.topology.node_filter import NodeFilter
+
+# A tree keeps counts of this many kinds for each plane, but fewer if they would count more leaves than this in all.
+cdef Py_ssize_t MAX_KINDS = 256, MIN_KINDS = 16, MAX_COUNTED = 1 << 23
+
+
+def level_problem(Tree tree, PodSetRequest request):
+    """Why the tree's levels don't suit the request, or None."""
+    if request.level is None and not request.unconstrained:
+        return "the request names no level"
+    labels = [label for label, _ in request.kind.slices]
+    for label in labels if request.level is None else [request.level, *labels]:
+        if label not in tree.level_of:
+            return f"the topology has no level {label}"
+    if labels and request.level is not None and tree.level_of[labels[0]] < tree.level_of[request.level]:
+        return f"the slices' level {labels[0]} is above the pod set's level {request.level}"
+    for outer, inner in zip(labels, labels[1:]):
+        if tree.level_of[inner] < tree.level_of[outer]:
+            return f"the inner slices' level {inner} is above the outer slices' level {outer}"
+    return None
+
+
+@cython.final
+cdef class FitCounts:
+    cdef int allocate(self, Tree tree) except -1:
+        cdef TreeView* view = &tree.views[0]
+        n_rows = 5 if self.view.led else 2 if self.view.sliced else 1
+        self.table = np.empty((n_rows, view.first_leaf + tree.stride), np.int32)
+        self.present = np.empty(view.n_chunks, np.int32)
+        self.excluded = self.node_filter.excluded
+        self.epoch, self.view.seen = tree.epoch, -1
+        return self.point()
+
+    cdef int point(self) except -1:
+        cdef Span table = span_of(self.table)
+        cdef int64_t width = table.length // len(self.table)
+        self.view.pods = Span(table.address, width)
+        self.view.slices = Span(table.address + 4 * width * self.view.sliced, width)
+        self.view.pods_led, self.view.slices_led = self.view.pods, self.view.slices
+        if self.view.led:
+            self.view.pods_led.address += 8 * width
+            self.view.slices_led.address += 8 * width
+            self.view.leader = Span(table.address + 16 * width, width)
+        self.view.demand, self.view.units = span_of(self.demand), span_of(self.units)
+        self.view.excluded, self.view.present = span_of(self.excluded), span_of(self.present)
+        return 0
+
+    cdef FitCounts copy(self):
+        """Counts that a kernel may spoil."""
+        cdef FitCounts copy = FitCounts.__new__(FitCounts)
+        copy.view, copy.demand, copy.units, copy.excluded = self.view, self.demand, self.units, self.excluded
+        copy.table, copy.present = self.table.copy(), self.present.copy()
+        copy.point()
+        return copy
+
+
+cdef FitCounts _new_counts(NodeUsage usage, Tree tree, PodKind kind, PodKind leader):
+    cdef FitCounts counts = FitCounts.__new__(FitCounts)
+    cdef dict beside = {} if leader is None else leader.amounts
+    counts.kind, counts.leader = kind, leader
+    demand = [(usage.rows[name], kind.amounts.get(name, 0), beside.get(name, 0)) for name in kind.amounts | beside]
+    counts.demand = np.array(demand + demand[:1] * (3 - (len(demand) - 1) % 4), np.int64)
+    counts.units = np.ones(len(tree.levels) + 1, np.int32)
+    counts.view.slice_level = len(tree.levels)
+    for label, size in reversed(kind.slices):
+        counts.view.slice_level = tree.level_of[label]
+        counts.units[: counts.view.slice_level + 1] = size
+    counts.view.led = leader is not None
+    counts.view.sliced = counts.view.led or len(kind.slices) > 0
+    counts.node_filter = tree.filters.get(kind.constraints)
+    if counts.node_filter is None:
+        counts.node_filter = tree.filters[kind.constraints] = NodeFilter(tree, kind.pod_set)
+    return counts
+
+
+cdef FitCounts _confined(FitCounts counts, Tree tree, tuple within):
+    """The counts of one domain alone. O(leaves), which is fine for repairs and for growth under a constraint."""
+    def key(leaf):
+        return leaf.path[: len(within)]
+
+    cdef FitCounts copy = counts.copy()
+    start, stop = bisect_left(tree.leaves, within, key=key), bisect_right(tree.leaves, within, key=key)
+    copy.excluded = np.ones_like(counts.excluded)
+    copy.excluded[start:stop] = counts.excluded[start:stop]
+    copy.view.seen = -1
+    copy.point()
+    return copy
+
+
+@cython.final
+cdef class Solver:
+    def __cinit__(self, NodeUsage usage, bint balanced, bint least_free):
+        self.usage, self.least_free = usage, least_free
+        self.choose = <Kernel><size_t>choosing.entry().address
+        if balanced:
+            from shunter._kernels.topology import balancing
+            self.balance = <Kernel><size_t>balancing.entry().address
+
+    def counted(self, Tree tree, int plane, PodKind kind, PodKind leader, tuple within):
+        """Up-to-date counts, or None if there is nothing to count."""
+        cdef Query query
+        cdef FitCounts counts = self.counts_for(tree, plane, kind, leader)
+        if counts is not None:
+            if within is not None:
+                counts = _confined(counts, tree, within)
+            query.task = COUNT
+            self.run(self.choose, tree, plane, counts, &query)
+        return counts
+
+    cdef FitCounts counts_for(self, Tree tree, int plane, PodKind kind, PodKind leader):
+        if not (self.usage.register(kind, False) and (leader is None or self.usage.register(leader, False))):
+            return None
+        tree.sync()
+        if not tree.leaves:
+            return None
+        cdef dict fit_counts = <dict>tree.fit_counts[plane]
+        key = kind if leader is None else (kind, leader)
+        cdef FitCounts counts = <FitCounts>fit_counts.get(key)
+        if counts is None:
+            counts = _new_counts(self.usage, tree, kind, leader)
+            while len(fit_counts) >= max(MIN_KINDS, min(MAX_KINDS, MAX_COUNTED // tree.stride)):
+                del fit_counts[next(iter(fit_counts))]
+            fit_counts[key] = counts
+        if counts.epoch != tree.epoch:
+            counts.allocate(tree)
+        return counts
+
+    cdef FitCounts prepare(
+        self, Query* query, Tree tree, int plane, PodSetRequest workers, PodSetRequest leader, int count
+    ):
+        """Fill in the query, and return the counts to run it on, or None if it is hopeless."""
+        if workers.kind.slices and level_problem(tree, workers):
+            return None
+        if workers.level is not None:
+            query.level = tree.level_of.get(workers.level, 0)
+        elif workers.unconstrained:
+            query.level = 1 if workers.kind.slices else len(tree.levels)
+        else:
+            query.level = 0
+        if not query.level:
+            return None
+        query.pods, query.required, query.climbs = count, workers.required, not workers.unconstrained
+        query.least_free = workers.unconstrained and self.least_free
+        return self.counts_for(tree, plane, workers.kind, None if leader is None else leader.kind)
+
+    cdef bint run(self, Kernel kernel, Tree tree, int plane, FitCounts counts, Query* query) except -1:
+        cdef int64_t answer = kernel(&tree.views[plane], &counts.view, query)
+        if answer != FITS and answer != NO_ROOM:
+            raise RuntimeError("a placement kernel failed; its error is on standard error")
+        return answer == FITS
+
+    cdef bint fits(self, Tree tree, int plane, PodSetRequest workers, PodSetRequest leader, int count) except -1:
+        cdef Query query
+        cdef FitCounts counts = self.prepare(&query, tree, plane, workers, leader, count)
+        query.task = TEST
+        return counts is not None and self.run(self.choose, tree, plane, counts, &query)
+
+    cdef list solve(
+        self, Tree tree, int flavor, int plane, PodSetRequest workers, PodSetRequest leader, int count, tuple within
+    ):
+        cdef Query query
+        cdef FitCounts counts = self.prepare(&query, tree, plane, workers, leader, count)
+        if counts is None:
+            return None
+        if within is not None:
+            counts = _confined(counts, tree, within)
+        if not (self.balance != NULL and query.climbs and not query.required
+                and _balanced(self, tree, plane, counts, &query)):
+            query.task = PLACE
+            if not self.run(self.choose, tree, plane, counts, &query):
+                return None
+
+        cdef TreeView* view = &tree.views[plane]
+        cdef const int64_t* picks = <int64_t*>view.picks.address
+        cdef PlacedSet placed = new_placed_set(
+            workers.set_index, flavor, workers.kind, tree.by_host, query.end - query.begin
+        )
+        cdef int64_t index
+        for index in range(query.begin, query.end):
+            if picks[index] & INT32_MAX:
+                _append(placed, tree, picks[index] >> 32, picks[index] & INT32_MAX)
+        if leader is None:
+            return [placed]
+        cdef PlacedSet leading = new_placed_set(leader.set_index, flavor, leader.kind, tree.by_host, 1)
+        _append(leading, tree, query.leader, 1)
+        return [placed, leading]
+
+
+cdef bint _balanced(Solver solver, Tree tree, int plane, FitCounts counts, Query* query) except -1:
+    """Try balanced placement, and answer the query only if it succeeds."""
+    cdef Query trial = query[0]
+    trial.task = TEST
+    if not solver.run(solver.choose, tree, plane, counts, &trial):
+        return False
+    cdef FitCounts pruned = counts.copy()
+    trial.task = DESCEND
+    if not (solver.run(solver.balance, tree, plane, pruned, &trial)
+            and solver.run(solver.choose, tree, plane, pruned, &trial)):
+        return False
+    query[0] = trial
+    return True
+
+
+cdef inline int _append(PlacedSet placed, Tree tree, int64_t domain, int32_t pods) except -1:
+    placed.counts[len(placed.sites)] = pods
+    placed.sites.append((<Leaf>tree.leaves[domain - tree.views[0].first_leaf]).site)
+    return 0

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import sys
 import threading
 import time
@@ -61,6 +62,54 @@ def test_a_job_gets_its_arguments_and_its_future_can_be_awaited(runner):
         return await runner.submit(int, "ff", base=16, **ALL)
 
     assert asyncio.run(main()) == 255
+
+
+def test_an_executor_passes_every_keyword_to_the_function(runner):
+    with runner.executor(priority=3, **ALL) as executor:
+        future = executor.submit(dict, key=len, priority="high", queue=None)
+        assert list(executor.map(abs, [-1, -2])) == [1, 2]
+    assert future.result(0) == {"key": len, "priority": "high", "queue": None}
+    with pytest.raises(StateError, match="executor has been shut down"):
+        executor.submit(int)
+    assert runner.submit(int, **ALL).result(PATIENCE) == 0
+
+
+def test_a_job_inherits_no_context_from_the_last_job_of_its_thread(runner):
+    variable = contextvars.ContextVar("variable", default="unset")
+    for _ in range(5):
+        runner.submit(variable.set, "set", **ALL).result(PATIENCE)
+        assert runner.submit(variable.get, **ALL).result(PATIENCE) == "unset"
+
+
+def test_a_slow_callback_does_not_hold_up_the_next_job(runner):
+    gate = Gate(runner)
+    following, seen = runner.submit(int, "7", **ALL), []
+    gate.future.add_done_callback(lambda _: seen.append(following.result(PATIENCE)))
+    gate.opened.set()
+    assert until(lambda: seen) == [7]
+
+
+def test_shutdown_leaves_no_thread():
+    before = set(threading.enumerate())
+    with Runner(teams("gpu", 4)) as runner:
+        runner.submit(int, **ALL)
+    until(lambda: set(threading.enumerate()) <= before)
+
+
+def test_waiting_inside_locked_is_refused_and_changes_nothing(runner):
+    with runner.locked():
+        future = runner.submit(int, **ALL)
+        for call in (runner.shutdown, future.result, future.exception):
+            with pytest.raises(StateError, match="inside locked"):
+                call()
+    assert future.result() == runner.submit(int, **ALL).result() == 0
+
+
+def test_a_job_that_was_possible_is_refused_once_its_queue_has_shrunk(runner):
+    runner.submit(int, **ALL).result(PATIENCE)
+    runner.apply(ClusterQueue("a", {"gpu": 1}, cohort="lab"))
+    with pytest.raises(InvalidInputError, match="could never start"):
+        runner.submit(int, **ALL)
 
 
 def test_jobs_wait_for_quota_and_start_by_priority(runner):

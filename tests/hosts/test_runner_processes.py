@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import wait
@@ -6,9 +7,10 @@ from concurrent.futures import wait
 import pytest
 from job_control import PATIENCE, until
 
-from shunter import PodSet
+from shunter import InvalidInputError, PodSet
 
 ALL = {"queue": "a", "requests": {"gpu": 8}}
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has left a process group")
 
 
 def is_alive(pid):
@@ -20,7 +22,11 @@ def started(runner, folder, first_attempt):
     """Submit a script that does `first_attempt`, which has to write a process ID to the file `pid`."""
     script = f'if [ "$SHUNTER_ATTEMPT" = 1 ]; then {first_attempt}; fi; echo "attempt $SHUNTER_ATTEMPT"'
     future = runner.submit_process(["sh", "-c", script], cwd=folder, capture_output=True, text=True, **ALL)
-    return future, until(lambda: (folder / "pid").exists() and (folder / "pid").read_text().strip())
+    return future, pid_in(folder / "pid")
+
+
+def pid_in(path):
+    return until(lambda: path.exists() and path.read_text().strip())
 
 
 def test_input_output_and_environment(runner):
@@ -90,3 +96,83 @@ while not (os.path.exists("pid") and os.path.getsize("pid")):
 def test_a_timeout_ends_the_process(runner):
     future = runner.submit_process(["sleep", "600"], timeout=0.05, **ALL)
     assert isinstance(future.exception(PATIENCE), subprocess.TimeoutExpired)
+
+
+@on_linux
+def test_a_detached_child_is_ended_with_its_command(runner, tmp_path):
+    future, pid = started(runner, tmp_path, "setsid sh -c 'echo $$ > pid; exec sleep 100' & sleep 100")
+    future.cancel()
+    assert runner.submit(is_alive, pid, **ALL).result(PATIENCE) is False
+
+
+@on_linux
+def test_a_child_out_of_reach_that_holds_the_pipes_does_not_defeat_a_timeout(runner, tmp_path):
+    script = "printf 'so far \\303'; setsid env -u SHUNTER_RUN sh -c 'echo $$ > pid; exec sleep 100' & sleep 100"
+    options = {"cwd": tmp_path, "capture_output": True, "encoding": "utf-8", "input": "x" * 10**6}
+    future = runner.submit_process(script, shell=True, timeout=1, **options, **ALL)
+    pid = pid_in(tmp_path / "pid")
+    try:
+        assert future.exception(PATIENCE).stdout.startswith("so far")
+        assert is_alive(pid)
+    finally:
+        os.kill(int(pid), signal.SIGKILL)
+
+
+def test_large_input_and_output_pass_whole(runner):
+    data = "é\r\n" * 500_000
+    options = {"input": data, "capture_output": True, "encoding": "utf-8"}
+    assert runner.submit_process(["cat"], **options, **ALL).result(PATIENCE).stdout == "é\n" * 500_000
+    assert runner.submit_process(["true"], **options, **ALL).result(PATIENCE).stdout == ""
+
+
+HOST = """
+import os, signal, time, shunter
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with shunter.Runner([shunter.ClusterQueue("a", {"cpu": 1})], grace_period=1) as runner:
+    script = "setsid sh -c 'echo $$ > detached; exec sleep 100' & trap 'echo $$ > asked' TERM; echo $$ > pid; "
+    job = runner.submit_process(script + "sleep 100; sleep 100", shell=True, queue="a", requests={"cpu": 1})
+    while not os.path.exists("pid"):
+        time.sleep(0.01)
+    if not os.fork():  # As multiprocessing does. It outlives the host, until its input ends.
+        os.read(0, 1)
+        os._exit(0)
+    print(flush=True)
+    job.result()
+"""
+
+
+@on_linux
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
+def test_commands_end_with_their_host(tmp_path, death):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", HOST], cwd=tmp_path, **pipes) as host:
+        host.stdout.readline()
+        pids = pid_in(tmp_path / "pid"), pid_in(tmp_path / "detached")
+        host.send_signal(death)
+        pid_in(tmp_path / "asked")
+        host.send_signal(death)  # a second Ctrl-C, within the grace period
+        until(lambda: not any(map(is_alive, pids)))
+
+
+@pytest.mark.parametrize(
+    ("options", "own_session"),
+    [({}, True), ({"start_new_session": True, "process_group": None}, True), ({"process_group": 0}, False)],
+)
+def test_a_command_leads_its_own_group(runner, options, own_session):
+    command = [sys.executable, "-Sc", "import os; print(os.getpid() == os.getpgid(0), os.getpid() == os.getsid(0))"]
+    done = runner.submit_process(command, capture_output=True, text=True, **options, **ALL).result(PATIENCE)
+    assert done.stdout == f"True {own_session}\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"start_new_session": False}, "start_new_session=False: a command is stopped through"),
+        ({"process_group": 7}, "process_group=7"),
+        ({"process_group": 0, "start_new_session": True}, "process_group=0"),
+        ({"input": b"", "stdin": subprocess.DEVNULL}, "stdin and input may not both be used"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_at_once(runner, options, message):
+    with pytest.raises(InvalidInputError, match=message):
+        runner.submit_process(["true"], **options, **ALL)

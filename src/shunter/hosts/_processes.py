@@ -1,19 +1,38 @@
 """A subprocess as a job: it turns the token's request into signals for the process and all that it has started."""
 
+import contextlib
 import os
-import signal
 import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any
 
+from shunter.errors import InvalidInputError
+from shunter.hosts._family import MARK_VARIABLE, Family, birth_of
+from shunter.hosts._guardian import guardian
+from shunter.hosts._pipes import Pipes
 from shunter.hosts._runs import JobToken, in_thread, job_token
 
 Command = str | Sequence[str | os.PathLike[str]]
 
-_POLL_SECONDS = 0.01
-KILL_SECONDS = 1.0  # Killed processes that are still listed after this long are zombies, which hold nothing.
+
+def popen_options(options: Mapping[str, Any], has_input: bool, capture_output: bool) -> dict[str, Any]:
+    """Complete the caller's options for `Popen`, or refuse them."""
+    group = options.get("process_group")
+    new_session = options.get("start_new_session", group is None)
+    if group not in (None, 0) or bool(new_session) == (group == 0):
+        given = ", ".join(
+            f"{name}={options[name]!r}" for name in options.keys() & {"start_new_session", "process_group"}
+        )
+        raise InvalidInputError(
+            f"{given}: a command is stopped through a process group of its own; pass start_new_session=True, which is "
+            "the default, or else process_group=0"
+        )
+    if has_input and options.get("stdin") not in (None, subprocess.PIPE):
+        raise InvalidInputError("stdin and input may not both be used")
+    outputs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} if capture_output else {}
+    stdin = subprocess.PIPE if has_input else options.get("stdin", subprocess.DEVNULL)
+    return {**outputs, **options, "stdin": stdin, "start_new_session": new_session}
 
 
 def run_process(
@@ -25,13 +44,26 @@ def run_process(
     options: Mapping[str, Any],
 ) -> subprocess.CompletedProcess[Any]:
     token = job_token()
-    environment = {**(os.environ if options.get("env") is None else options["env"]), **_variables(token)}
-    with subprocess.Popen(command, **{**options, "env": environment}, start_new_session=True) as process:
-        output = in_thread(lambda: process.communicate(data), f"shunter {token.key} output")
-        in_time = wait([output, token._request], timeout, FIRST_COMPLETED).done
-        stopped = not output.done() and token.stop_requested
-        _end_group(process, grace_period)
-        stdout, stderr = output.result()
+    family = Family(os.urandom(12).hex(), grace_period, born=birth_of(os.getpid()))
+    environment = _environment(options.get("env"), token, family)
+    with contextlib.ExitStack() as stack:
+        stack.callback(guardian.forget, family)
+        guardian.watch(family)  # First, since this process may be killed at any moment.
+        process = stack.enter_context(subprocess.Popen(command, **{**options, "env": environment}))
+        try:
+            family.group, family.born = process.pid, birth_of(process.pid)
+            guardian.watch(family)
+            pipes = stack.enter_context(contextlib.closing(Pipes(process, data)))
+            ended = in_thread(pipes.communicate, f"shunter {token.key} output")
+            in_time = wait([ended, token._request], timeout, FIRST_COMPLETED).done
+            whole = ended.done()
+            stopped = not whole and token.stop_requested
+        finally:
+            family.end()
+        process.wait()
+        pipes.call_off()
+        ended.result()
+        stdout, stderr = pipes.output(process.stdout, whole), pipes.output(process.stderr, whole)
     if timeout is not None and not in_time:
         raise subprocess.TimeoutExpired(command, timeout, stdout, stderr)
     completed = subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
@@ -40,29 +72,9 @@ def run_process(
     return completed
 
 
-def _variables(token: JobToken) -> dict[str, str]:
-    return {f"SHUNTER_{name.upper()}": str(getattr(token, name)) for name in ("key", "attempt", "rank", "size")}
-
-
-def _end_group(process: subprocess.Popen[Any], grace_period: float) -> None:
-    """End what is left of a process group. A shell dies at once, so its children are waited for as well."""
-    for signal_number, patience in ((signal.SIGTERM, grace_period), (signal.SIGKILL, KILL_SECONDS)):
-        give_up_time = time.monotonic() + patience
-        alive = _signal_group(process, signal_number)
-        while alive and time.monotonic() < give_up_time:
-            time.sleep(_POLL_SECONDS)
-            alive = _signal_group(process, 0)
-        if not alive:
-            return
-
-
-def _signal_group(process: subprocess.Popen[Any], signal_number: int) -> bool:
-    """Return whether the group still has members."""
-    process.poll()
-    try:
-        os.killpg(process.pid, signal_number)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass  # It has changed its user. It keeps its quota until it ends by itself.
-    return True
+def _environment(given: Mapping[str, str] | None, token: JobToken, family: Family) -> dict[str, str]:
+    variables = dict(os.environ if given is None else given)
+    variables |= {f"SHUNTER_{name.upper()}": str(getattr(token, name)) for name in ("key", "attempt", "rank", "size")}
+    # A runner that is itself a job passes its own mark on.
+    variables[MARK_VARIABLE] = f"{os.environ.get(MARK_VARIABLE, '')} {family.mark}".lstrip()
+    return variables

@@ -51,7 +51,7 @@ def require_connection() -> None:
 def run_on_ray(run: Run, patience: float) -> list[Any] | Ending:
     """Run the pods, killing those that are still running `patience` seconds after a request to stop."""
     require_connection()
-    pods = run.pods()
+    pods = run.pods
     if any(pod.node is None for pod in pods):
         raise StateError(f"job {run.key!r} was given no nodes; it has to request a resource that a queue covers")
     requests = {pod_set.name: pod_set.requests for pod_set in run.pod_sets}

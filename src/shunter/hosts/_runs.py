@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shunter.errors import StateError
-from shunter.model.workloads import PodSet, PodSetAssignment
+from shunter.model.workloads import PodSet, Workload
+from shunter.scheduler import Admission
 
 
 class Ending(enum.Enum):
@@ -116,17 +117,22 @@ class Run:
     attempt: int
     call: Callable[[], Any]
     pod_sets: Sequence[PodSet]
-    assignments: Sequence[PodSetAssignment]
+    pods: list[PodInfo]
     request: StopRequest = field(default_factory=StopRequest)
 
-    def pods(self) -> list[PodInfo]:
+    @staticmethod
+    def of(workload: Workload, attempt: int, call: Callable[[], Any], admission: Admission, is_gang: bool) -> "Run":
+        key, pod_sets = workload.key, workload.pod_sets
+        if not (is_gang or admission.domains):  # Reading `pod_sets` would double the cost of a job.
+            return Run(key, attempt, call, pod_sets, [PodInfo(key, attempt, 0, 1, pod_sets[0].name, None)])
         places: list[tuple[str, str | None]] = []
-        for assignment in self.assignments:
+        for assignment in admission.pod_sets:
             if assignment.domains is None:
                 places += [(assignment.name, None)] * assignment.count
             for domain, count in (assignment.domains or {}).items():
                 places += [(assignment.name, domain[-1])] * count
-        return [PodInfo(self.key, self.attempt, rank, len(places), *place) for rank, place in enumerate(places)]
+        pods = [PodInfo(key, attempt, rank, len(places), *place) for rank, place in enumerate(places)]
+        return Run(key, attempt, call, pod_sets, pods)
 
     def watch(self, pod: Future[Any]) -> Future[Any]:
         """Have an error of this pod stop the others."""
@@ -156,7 +162,7 @@ class Run:
 
 
 def run_in_threads(run: Run) -> list[Any] | Ending:
-    pods = run.pods()
+    pods = run.pods
     if len(pods) == 1:  # The run's own thread will do.
         result = run_pod(run.call, pods[0], run.request)
         return result if result is Ending.STOPPED else [result]

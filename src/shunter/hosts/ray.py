@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError
+from shunter.hosts._family import KILL_SECONDS
 from shunter.hosts._local_ray import local_cluster
-from shunter.hosts._processes import KILL_SECONDS
 from shunter.hosts._ray_gang import RAY_NAMES, NodeLostError, ray, require_connection, run_on_ray
 from shunter.hosts._runs import Ending, Run
 from shunter.hosts.runner import Runner

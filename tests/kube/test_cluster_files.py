@@ -9,7 +9,7 @@ from manifest_builders import FLAVOR, KUEUE, job, manifest, places, queue, templ
 
 from shunter import InvalidInputError, LimitRange, Namespace, Pod, TopologyRequest
 from shunter.kube.cluster_files import assemble
-from shunter.kube.documents import Document, read_documents
+from shunter.kube.documents import Document, parse_documents, read_documents
 
 QUEUED = {f"{KUEUE}/queue-name": "main"}
 
@@ -144,15 +144,25 @@ def test_a_job_made_again_is_not_covered_by_its_predecessors_workload():
     assert list(shapes(load(old, job("x", uid="2")))) == ["default/x"]
 
 
-def test_changes_to_a_job_reach_its_workload():
-    dump = [job("x"), workload("job-x", running=True, **owner("Job", "x"))]
-    urgent = [
-        manifest("WorkloadPriorityClass", "up") | {"value": 9},
-        job("x", labels={f"{KUEUE}/priority-class": "up"}),
-    ]
-    (kept,) = load(*dump, changes=urgent).workloads
-    assert (kept.key, kept.priority, kept.status.queue) == ("default/job-x", 9, "main")
-    assert shapes(load(*dump, changes=[job("x", 2)])) == {"default/x": [("main", 2)]}
+@pytest.mark.parametrize(
+    ("raw", "message"),
+    [
+        ({"kind": "LIST", "items": []}, "'LIST' has items, but is no List .did you mean 'List'"),
+        ({"kind": "Nodelist", "items": []}, "did you mean 'NodeList'"),
+        ({"kind": "Cohort", "apiversion": "v1"}, "apiVersion is missing .is it misspelt as 'apiversion'"),
+        (
+            {
+                "kind": "ClusterQueue",
+                "metadata": {"name": "q"},
+                "spec": {"flavorFungibility": {"whenCanBorrow": "Borrow"}},
+            },
+            "apiVersion is missing, so it is read as v1beta2",
+        ),
+    ],
+)
+def test_slips_at_the_top_of_an_object(raw, message):
+    with pytest.raises(InvalidInputError, match=message):
+        assemble(list(parse_documents(yaml.safe_dump(raw), "f")))
 
 
 def test_configuration_in_its_config_map():
@@ -187,7 +197,16 @@ def test_what_the_api_server_would_add():
         ),
         ([FLAVOR, *queue(), *queue(cpu=9)], "ClusterQueue 'main': replaces the one at f"),
         ([manifest("Clusterqueue", "q")], "did you mean 'ClusterQueue'"),
-        ([custom("MPIJob", "kubeflow.org/v2beta1", {})], "derives no Workload from a MPIJob"),
+        ([custom("Notebook", "kubeflow.org/v1", {})], "derives no Workload from a Notebook"),
+        (
+            [manifest("CronJob", "x", {"jobTemplate": {"metadata": {"labels": QUEUED}}}, "batch/v1")],
+            "spec.jobTemplate.metadata.labels names a queue",
+        ),
+        ([FLAVOR, *queue(namespaceSelector={"matchLabels": {"a": "b"}}), job("x")], "Namespace 'default' is not in"),
+        ([manifest("QuotaSchedule", "x")], "skipped, as its kind is unknown"),
+        ([FLAVOR, queue()[0] | {"status": {"newQuota": {}}}], "unknown field 'status.newQuota'"),
+        ([workload("w", 2, pod_set={"minCount": 0})], "minCount: 0 is read as 1"),
+        ([workload("w", 2, pod_set={"minCount": 1}, annotations={f"{KUEUE}/elastic-job": "true"})], "minCount is not"),
         ([job("x") | {"status": {"active": 1}}], "its Workload is not in the files"),
         ([job(name, pod_template=template(resourceClaims=[{}])) for name in "abc"], "Job 'a' and 2 more"),
     ],

@@ -3,7 +3,7 @@
 from shunter.cli.page import Page
 from shunter.model.quantity import format_quantity
 from shunter.model.wording import counted
-from shunter.plan.dry_run import DryRun
+from shunter.plan.dry_run import JOB_CHANGED, DryRun
 from shunter.results import CohortStatus, QueueStatus, Reason
 from shunter.scheduler import Admission
 
@@ -18,6 +18,7 @@ _EVICTION_REASONS = {
     "Deactivated": "it is deactivated",
     "ClusterQueueStopped": "its ClusterQueue is being drained",
     "LocalQueueStopped": "its LocalQueue is being drained",
+    JOB_CHANGED: "the edit of its job stops it",
 }
 _MAX_INDENT = 8
 

@@ -26,6 +26,7 @@ _HISTORY = frozenset(
         _OLD_RUN_SECONDS,
     )
 )
+_ASSIGNMENT_FIELDS = ("count", "delayedTopologyRequest", "flavors", "name", "resourceUsage", "topologyAssignment")
 
 check_state = partial(one_of, get_args(CheckState))
 
@@ -36,7 +37,7 @@ def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatu
         return None
     evicted = conditions.get("Evicted")
     goes_to_back = evicted is not None and evicted.get("reason", word) in ("PodsReadyTimeout", "AdmissionCheck")
-    admission = fields.child("admission")
+    admission = fields.child("admission", ("clusterQueue", "podSetAssignments"))
     admitted = "admission" in fields
     counts = {pod_set.name: pod_set.count for pod_set in pod_sets}
     unhealthy = [node.need("name", word) for node in fields.children("unhealthyNodes")]
@@ -117,6 +118,7 @@ def _since(condition: Fields | None) -> float | None:
 
 
 def _assignment(item: Fields, counts: dict[str, int]) -> PodSetAssignment:
+    item.expect(_ASSIGNMENT_FIELDS)
     name, pods = item.get("name", word) or "main", item.get("count", count)
     return item.build(
         PodSetAssignment,

@@ -1,33 +1,51 @@
 """A cluster as some files describe it: manifests, dumps or both."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
 from msgspec.structs import replace
 
-from shunter.kube.derivation import QUEUE_LABEL, Deriver
+from shunter._core.catalog import KINDS
+from shunter.kube import devices, openshift
+from shunter.kube.derivation import Deriver, label_of
 from shunter.kube.documents import Document, read_documents
 from shunter.kube.inventory import Entry, Identity, take_inventory
-from shunter.kube.jobs import JOB_KINDS, has_ended, has_started, is_job
+from shunter.kube.job_edits import Existing, edit_job, have_same_pods
+from shunter.kube.jobs import JOB_KINDS, has_ended, has_started, is_job, train_job
+from shunter.kube.manifest import Manifest
 from shunter.kube.manifests import READERS, describe, is_readable, read
 from shunter.kube.ownership import Ownership, marking
-from shunter.kube.references import dangling_references
-from shunter.kube.server_defaults import NAME_LABEL, as_stored
-from shunter.kube.values import KUEUE
+from shunter.kube.queue_labels import find_queue_label, label_mistakes
+from shunter.kube.readiness import with_readiness
+from shunter.kube.references import dangling_references, unknown_namespaces
+from shunter.kube.server_defaults import as_stored, pod_as_stored
+from shunter.kube.settings import Settings
+from shunter.kube.values import KUEUE, QUEUE_LABEL, timestamp
+from shunter.kube.workloads import has_pod_priority
 from shunter.model.cluster import Namespace, Pod
-from shunter.model.config import Config, read_config
+from shunter.model.config import Config
 from shunter.model.fields import warn
-from shunter.model.wording import did_you_mean, show
+from shunter.model.queues import LocalQueue
+from shunter.model.wording import did_you_mean
 from shunter.model.workloads import Workload, WorkloadPriorityClass
 
-_CONTEXT_KINDS = {"PriorityClass": "scheduling.k8s.io", "RuntimeClass": "node.k8s.io"}
+_CONTEXT_KINDS = {
+    "PriorityClass": "scheduling.k8s.io",
+    "RuntimeClass": "node.k8s.io",
+    **devices.KINDS,
+    **dict.fromkeys(train_job.RUNTIME_KINDS, train_job.GROUP),
+}
+_KINDS_OF_CHECKS = ("MultiKueueCluster", "MultiKueueConfig", "ProvisioningRequestConfig")  # for their controllers only
 
 KINDS_READ: dict[str, str] = {
-    kind: group for kind, (group, _) in (*READERS.items(), *JOB_KINDS.items())
-} | _CONTEXT_KINDS
+    **{kind: group for kind, (group, _) in READERS.items()},
+    **{name: kind.group for name, kind in JOB_KINDS.items()},
+    **_CONTEXT_KINDS,
+    "Kueue": openshift.GROUP,
+}
 """The API group of each kind that plays a part, besides Kueue's Configuration and its ConfigMap."""
 
 
@@ -44,41 +62,59 @@ class Cluster:
     sources: dict[object, str] = field(default_factory=dict)  # file and line, by object or by workload key
     warnings: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # the manifests that all this was made from
+    latest_time: float = 0.0  # when the last thing that the files tell of happened
+    restarted: set[str] = field(default_factory=set)  # keys of the Workloads that an edit of their job replaces
+    taints_evict: bool = True  # whether Kueue moves pods off a node that is tainted NoExecute
 
 
 def load_cluster(paths: Iterable[str | PathLike[str]]) -> Cluster:
-    """Read files and folders, and raise a ShunterWarning for whatever may make an answer differ from Kueue's."""
-    cluster = assemble(list(read_documents(paths)))
+    """Read files and folders, and raise a ShunterWarning for whatever may make an answer differ from Kueue's.
+
+    This is for the queues and nodes alone, so `Config.controllers` stays off.
+    """
+    cluster = _Assembly(take_inventory(read_documents(paths)), controllers=False).cluster
     warn("", cluster.warnings)
     return cluster
 
 
 def assemble(documents: Sequence[Document], changes: Sequence[Document] = ()) -> Cluster:
     """The cluster that results from applying `documents`, then `changes`."""
-    return _Assembly(take_inventory(documents, changes)).cluster
+    return _Assembly(take_inventory(documents, changes), controllers=True).cluster
 
 
 class _Assembly:
-    def __init__(self, entries: list[Entry]) -> None:
+    def __init__(self, entries: list[Entry], controllers: bool) -> None:
         self.cluster = cluster = Cluster(entries=entries)
         self._by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
         self._workloads: dict[str, Workload] = {}
+        self._entry_of: dict[str, Entry] = {}  # by key, for the Workloads that are in the files
         self._derived: dict[Identity, list[str]] = {}
         jobs = [entry for entry in entries if self._file(entry)]
+        self._settings = Settings(None, controllers)
+        for entry in self._by_kind["Configuration"]:
+            with entry:
+                self._settings = Settings(entry, controllers)
+        cluster.config, cluster.taints_evict = (
+            self._settings.config,
+            self._settings.has_gate("TASReplaceNodeOnNodeTaints"),
+        )
         self._read_objects()
         namespaces = {item.name: item.labels for item in cluster.objects if type(item) is Namespace}
-        self._deriver = Deriver(self._by_kind, lambda name: namespaces.get(name) or {NAME_LABEL: name})
+        self._deriver = Deriver(self._by_kind, self._settings, namespaces)
         self._read_workloads()
         self._ownership = Ownership(entries, self._by_kind["Workload"])
         for (_, namespace, name), keys in self._ownership.owners():
             cluster.jobs[f"{namespace}/{name}"] = keys
         self._derive(jobs)
+        self._note_the_time()
         self._read_pods()
         cluster.workloads = list(self._workloads.values())
         cluster.obstacles = self._deriver.obstacles
-        unlisted = {workload.namespace for workload in cluster.workloads} - namespaces.keys()
-        cluster.objects += [as_stored(Namespace(name)) for name in sorted(filter(None, unlisted))]
+        unlisted = {workload.namespace or "default" for workload in cluster.workloads} - namespaces.keys()
+        cluster.objects += [as_stored(Namespace(name)) for name in sorted(unlisted)]
         cluster.warnings = _gathered(entries) + dangling_references(cluster.objects)
+        cluster.warnings += unknown_namespaces(cluster.objects, unlisted)
+        cluster.objects = [item for item in cluster.objects if type(item) in KINDS]
 
     def _file(self, entry: Entry) -> bool:
         """Sort an entry under its kind, and say whether it may need a Workload."""
@@ -91,21 +127,15 @@ class _Assembly:
         ):
             self._by_kind[entry.kind].append(entry)
             return entry.kind == "Pod"
-        labels = entry.metadata.raw.get("labels")
-        if is_job(entry) or (isinstance(labels, dict) and QUEUE_LABEL in labels):
+        if is_job(entry) or find_queue_label(entry.raw):
             return True
         self.cluster.skipped[entry.kind] += 1
-        known = {kind.lower() for kind in (*READERS, *JOB_KINDS)}
-        if (entry.kind.lower() in known and entry.kind not in (*READERS, *JOB_KINDS)) or (
-            entry.group == KUEUE and did_you_mean(entry.kind, READERS) and "Config" not in entry.kind
-        ):
-            entry.notes.append(f"skipped, as its kind is unknown{did_you_mean(entry.kind, [*READERS, *JOB_KINDS])}")
+        miscased = entry.kind not in KINDS_READ and entry.kind.lower() in map(str.lower, KINDS_READ)
+        if miscased or (entry.group == KUEUE and entry.kind not in _KINDS_OF_CHECKS):
+            entry.notes.append(f"skipped, as its kind is unknown{did_you_mean(entry.kind, KINDS_READ)}")
         return False
 
     def _read_objects(self) -> None:
-        for entry in self._by_kind["Configuration"]:
-            with entry:
-                self.cluster.config = read_config(entry)
         # Nodes go before topologies and queues, which then have nothing to wake or recount as each one arrives.
         kinds = ["Node", *(kind for kind in READERS if kind not in ("Node", "Pod", "Workload"))]
         for kind in kinds:
@@ -127,6 +157,8 @@ class _Assembly:
             with entry:
                 if "Finished" in entry.conditions() and "Finished" in entry.true_conditions():
                     self.cluster.finished.add(entry.key)
+                    ended = entry.conditions()["Finished"].get("lastTransitionTime", timestamp)
+                    self.cluster.latest_time = max(self.cluster.latest_time, ended or 0.0)
                     continue
                 if self._by_kind["RuntimeClass"]:
                     for pod_set in entry.child("spec").children("podSets"):
@@ -134,7 +166,21 @@ class _Assembly:
                 workload: Any = read(entry)
                 if workload.priority_class in changed:  # Kueue passes a new value on to the class's workloads.
                     workload = replace(workload, priority=priorities[workload.priority_class])
+                if self._deriver.devices.concern(entry):
+                    templates = [item.child("template") for item in entry.child("spec").children("podSets")]
+                    workload = self._deriver.with_devices(workload, templates, entry)
                 self._keep(entry, workload)
+                self._entry_of[workload.key] = entry
+
+    def _note_the_time(self) -> None:
+        cluster = self.cluster
+        sampled = [item.sampled_at for item in cluster.objects if type(item) is LocalQueue]
+        times = [cluster.latest_time, *sampled, *_times(self._workloads.values())]
+        cluster.latest_time = now = max(time or 0.0 for time in times)
+        if wait := cluster.config.readiness:
+            for key, entry in self._entry_of.items():
+                if key in self._workloads:
+                    self._workloads[key] = with_readiness(self._workloads[key], entry, wait, self._settings, now)
 
     def _keep(self, entry: Entry, workload: Workload) -> None:
         self._workloads[workload.key] = workload
@@ -146,8 +192,8 @@ class _Assembly:
             with job:
                 if keys := self._ownership.workloads_of(job.identity):
                     self.cluster.jobs[job.key] = keys
-                    if job.replaced is not None and job.kind != "Pod" and is_job(job):
-                        self._revise(job, job.replaced, keys)
+                    if job.is_change and job.kind != "Pod" and is_job(job):
+                        self._revise(job, keys)
                 elif parents := self._ownership.parent_jobs(job):
                     known = any(parent in self._ownership or self._ownership.workloads_of(parent) for parent in parents)
                     if not known and job.label(QUEUE_LABEL):
@@ -155,13 +201,14 @@ class _Assembly:
                 elif not is_job(job):
                     self.cluster.skipped[job.kind] += 1
                     job.notes.append(
-                        f"is left out: shunter derives no Workload from a {job.kind}; give it the Workload"
+                        f"is left out, though {find_queue_label(job.raw)} names a queue: shunter derives no Workload "
+                        f"from a {job.kind}; give it the Workload, or the job that this makes"
                     )
                 elif (queue := self._deriver.queue_of(job)) is None:
                     if not (job.kind == "Pod" and has_started(job)):
                         self.cluster.skipped[f"{job.kind} that Kueue doesn't manage"] += 1
                         self.cluster.unmanaged[job.key] = job.kind
-                        job.notes += _label_mistakes(job)
+                        job.notes += [] if label_of(job, QUEUE_LABEL) else label_mistakes(job)
                 elif job.kind == "Pod" and (group := marking(job, "pod-group-name")):
                     if job.child("status").raw.get("phase") != "Failed":
                         groups.setdefault((job.namespace, group), []).append(job)
@@ -177,7 +224,7 @@ class _Assembly:
 
     def _adopt(self, jobs: list[Entry], workloads: list[Workload]) -> None:
         first, keys = jobs[0], []
-        if has_started(first):
+        if has_started(first) and not self._ownership.workloads_of(first.identity):
             first.notes.append("is running, but its Workload is not in the files, so it is planned as a new job")
         for workload in workloads:
             key = workload.key
@@ -190,27 +237,42 @@ class _Assembly:
         for job in jobs:
             self._derived[job.identity] = self.cluster.jobs[job.key] = keys
 
-    def _revise(self, job: Entry, earlier: Entry, keys: list[str]) -> None:
-        """Pass a change of a job on to the Workloads that it has already."""
-        before = self._deriver.for_job(earlier, self._deriver.queue_of(earlier) or "")
-        after = self._deriver.for_job(job, self._deriver.queue_of(job) or "")
-        if _demand(before) != _demand(after):
-            for key in keys:
-                self._workloads.pop(key, None)
-            job.notes.append("its pods or its queue change, so it is planned as a new job")
-            self._adopt([job], after)
-        elif after and before[0].priority != after[0].priority:
-            for key in filter(self._workloads.__contains__, keys):
-                self._workloads[key] = replace(
-                    self._workloads[key], priority=after[0].priority, priority_class=after[0].priority_class
-                )
+    def _revise(self, job: Entry, keys: list[str]) -> None:
+        """Pass an edit of a job on to the Workloads that it has already."""
+        live = [self._workloads[key] for key in keys if key in self._workloads]
+        superseded = {workload.replaces for workload in live}
+        existing = [
+            Existing(item, has_pod_priority(self._entry_of[item.key])) for item in live if item.key not in superseded
+        ]
+        # A label that the manifest leaves out was put there by Kueue, and applying the manifest leaves it alone.
+        queue = label_of(job, QUEUE_LABEL) or (live[0].queue if live else self._deriver.queue_of(job)) or ""
+        earlier = self._deriver.for_job(job.replaced, queue) if job.replaced else []
+        self._deriver.obstacles.pop(job.key, None)
+        wanted = self._deriver.for_job(job, queue)
+        same_pods = have_same_pods(earlier, wanted)
+        if not live and (same_pods or not earlier):
+            job.notes.append("has finished already, so applying it starts nothing")
+            return
+        if live and wanted and (obstacle := self._deriver.obstacles.get(wanted[0].key)):
+            job.notes.append(f"its Workload stays as it is: {obstacle}")
+            return
+        edit = edit_job(job, existing, wanted, same_pods)
+        kept = {workload.key: workload for workload in edit.kept}
+        self._workloads |= kept
+        for key in [old.key for old, _ in existing if old.key not in kept]:
+            del self._workloads[key]
+            self.cluster.restarted.update([key] if edit.added else [])
+        self._adopt([job], edit.added)
+        self.cluster.jobs[job.key] = [*kept, *self._derived[job.identity]] or keys
+        if kept:  # Its pods are still those of its Workloads.
+            del self._derived[job.identity]
 
     def _read_pods(self) -> None:
         for entry in self._by_kind["Pod"]:
             with entry:
                 if has_started(entry) and not self._is_placed_by_workload(entry):
                     self._deriver.add_overhead(entry.raw)
-                    pod = read(entry)
+                    pod = read(entry if entry.is_live else Manifest(pod_as_stored(entry).raw, entry.notes))
                     if isinstance(pod, Pod) and pod.node is not None:
                         self._add(entry, pod)
 
@@ -225,25 +287,11 @@ class _Assembly:
         return False
 
 
-def _label_mistakes(job: Entry) -> list[str]:
-    """Near misses, in a job that has no queue."""
-    if job.label(QUEUE_LABEL):
-        return []
-    template = job.child("spec").child("template").child("metadata")
-    places = {
-        "an annotation": job.metadata.child("annotations"),
-        "on its pod template": template.child("labels"),
-    }
-    mistakes = [f"{QUEUE_LABEL} is {place}" for place, fields in places.items() if QUEUE_LABEL in fields]
-    for name in map(str, job.metadata.child("labels").raw):
-        if name != QUEUE_LABEL and "kueue" in name.lower() and "queue" in name.lower():
-            mistakes.append(f"its label is spelt {show(name)}")
-    return [f"is not managed by Kueue: {mistake}, but the job needs the label {QUEUE_LABEL}" for mistake in mistakes]
-
-
-def _demand(workloads: list[Workload]) -> list[tuple[str, int, Mapping[str, object], object]]:
-    """What a job asks for, without the selectors and tolerations that Kueue writes into a running one."""
-    return [(item.queue, pods.count, pods.requests, pods.topology) for item in workloads for pods in item.pod_sets]
+def _times(workloads: Iterable[Workload]) -> Iterator[float | None]:
+    for workload in workloads:
+        yield workload.created
+        if status := workload.status:
+            yield from (status.admitted_at, status.started_at, status.ready_changed_at, status.requeued_at)
 
 
 def _gathered(entries: list[Entry]) -> list[str]:

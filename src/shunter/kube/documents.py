@@ -16,6 +16,7 @@ from shunter.model.wording import did_you_mean, show
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _BETWEEN_JSON = re.compile(r"(\s+|---)*+")
 _MAX_LIST_DEPTH = 10
+_MISSPELT = ("did you mean", "is it misspelt as")
 
 
 class Document(NamedTuple):
@@ -44,11 +45,13 @@ def parse_documents(text: str, name: str, suffix: str = "", skip_other_data: boo
     for root, line, lines in roots:
         for raw, where in _unpack(root, f"{name}, line {line}" if lines or len(roots) > 1 else name, name, lines):
             if isinstance(raw, dict) and raw.get("kind"):
+                if "apiVersion" not in raw and (near := did_you_mean("apiVersion", raw)):
+                    raise InvalidInputError(f"{where}: apiVersion is missing{near.replace(*_MISSPELT)}")
                 yield Document(raw, where)
             elif skip_other_data and not (isinstance(raw, dict) and ("apiVersion" in raw or "metadata" in raw)):
                 warn(where, ["skipped, as it is not a Kubernetes object"])
             elif isinstance(raw, dict):
-                near = did_you_mean("kind", raw).replace("did you mean", "is it misspelt as")
+                near = did_you_mean("kind", raw).replace(*_MISSPELT)
                 raise InvalidInputError(f"{where}: kind is missing{near}")
             else:
                 hint = "; did kubectl get -o yaml or -o json?" if isinstance(raw, str) and "NAME " in raw else ""
@@ -92,6 +95,10 @@ def _number(digits: str) -> int | float:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
+def _near_list(kind: str) -> str:
+    return did_you_mean(kind, ["List", *[f"{kind[:-4]}List"] * kind.lower().endswith("list")])
+
+
 def _unpack(root: Any, where: str, name: str, lines: dict[int, int], depth: int = 0) -> Iterator[tuple[Any, str]]:
     kind = root.get("kind") if isinstance(root, dict) else None
     if isinstance(root, list):
@@ -100,6 +107,8 @@ def _unpack(root: Any, where: str, name: str, lines: dict[int, int], depth: int 
         # The API server's typed lists, such as a NodeList, leave the kind out of their items.
         items = root.get("items") or []
         implied = {} if kind == "List" else {"kind": kind.removesuffix("List"), "apiVersion": root.get("apiVersion")}
+    elif isinstance(kind, str) and isinstance(root.get("items"), list) and (near := _near_list(kind)):
+        raise InvalidInputError(f"{where}: kind: {show(kind)} has items, but is no List{near}")
     else:
         if root is not None and root != {}:
             yield root, where

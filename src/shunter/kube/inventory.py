@@ -6,6 +6,7 @@ from types import TracebackType
 from typing import Any
 
 from shunter.errors import InvalidInputError
+from shunter.kube import openshift
 from shunter.kube.documents import Document, parse_documents
 from shunter.kube.manifest import Manifest
 from shunter.kube.manifests import describe, labelled
@@ -16,7 +17,9 @@ _CLUSTER_WIDE = frozenset(
     (
         "AdmissionCheck",
         "ClusterQueue",
+        "ClusterTrainingRuntime",
         "Cohort",
+        "DeviceClass",
         "Namespace",
         "Node",
         "PriorityClass",
@@ -34,11 +37,12 @@ Identity = tuple[str, str, str]
 class Entry(Manifest):
     """A manifest that knows where it came from. An error inside `with entry:` gets that place and the object's name."""
 
-    __slots__ = ("identity", "is_change", "replaced", "where")
+    __slots__ = ("identity", "is_change", "is_implied", "replaced", "where")
 
     def __init__(self, raw: dict[str, Any], where: str, is_change: bool = False) -> None:
         self.raw, self.where, self.is_change = raw, where, is_change
         self.replaced: Entry | None = None  # what this change takes the place of
+        self.is_implied = False  # a Configuration that an operator would write
         with self:
             super().__init__(raw)
             namespace = "" if self.kind in _CLUSTER_WIDE else self.namespace
@@ -87,6 +91,12 @@ def take_inventory(documents: Iterable[Document], changes: Iterable[Document] = 
 def _entries(documents: Iterable[Document], is_change: bool) -> Iterator[Entry]:
     for raw, where in documents:
         entry = Entry(raw, where, is_change)
+        if (entry.kind, entry.group) == ("Kueue", openshift.GROUP):
+            with entry:
+                written = Entry(openshift.as_configuration(entry), f"{where}: {describe(raw)}", is_change)
+            written.notes, written.is_implied = entry.notes, True
+            yield written
+            continue
         data = raw.get("data") if entry.kind == "ConfigMap" else None
         inner = [
             document
@@ -99,6 +109,8 @@ def _entries(documents: Iterable[Document], is_change: bool) -> Iterator[Entry]:
 
 def _superseding(earlier: Entry, later: Entry) -> Entry:
     if earlier.is_change == later.is_change:
+        if earlier.is_implied != later.is_implied:
+            return later if earlier.is_implied else earlier
         if any(earlier.raw.get(part) != later.raw.get(part) for part in ("spec", "value")) or later.is_configuration:
             later.notes.append(f"replaces the one at {earlier.where}")
         later.replaced = earlier.replaced

@@ -9,8 +9,8 @@ class Manifest(Fields):
 
     __slots__ = ("_conditions", "group", "kind", "metadata", "version")
 
-    def __init__(self, raw: object) -> None:
-        super().__init__(raw)
+    def __init__(self, raw: object, notes: list[str] | None = None) -> None:
+        super().__init__(raw, notes=notes)
         self.kind = self.need("kind", word)
         self.group, _, self.version = (self.get("apiVersion", word) or "").rpartition("/")
         self.metadata = self.child("metadata")

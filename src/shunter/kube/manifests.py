@@ -35,6 +35,21 @@ _METADATA_FIELDS = """
     generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid
 """
 _METADATA = frozenset(_METADATA_FIELDS.split())
+_NO_VERSION = "apiVersion is missing, so it is read as v1beta2"
+_QUEUE_STATUS = """
+    admittedWorkloads conditions fairSharing flavorUsage flavors flavorsReservation flavorsUsage pendingWorkloads
+    pendingWorkloadsStatus reservingWorkloads
+"""
+_WORKLOAD_STATUS = """
+    accumulatedPastExecutionTimeSeconds accumulatedPastExexcutionTimeSeconds admission admissionChecks clusterName
+    conditions nominatedClusterNames preemptionGates reclaimablePods requeueState resourceRequests schedulingStats
+    unhealthyNodes
+"""
+# A later Kueue may keep something that it decides by in a status, as it does with usage.
+_STATUS_FIELDS = {
+    **dict.fromkeys(("ClusterQueue", "Cohort", "LocalQueue"), frozenset(_QUEUE_STATUS.split())),
+    "Workload": frozenset(_WORKLOAD_STATUS.split()),
+}
 
 
 def from_manifest(manifest: Mapping[str, Any]) -> Any:
@@ -72,7 +87,16 @@ def read(manifest: Manifest) -> Model:
         manifest.notes.append(f"unknown version {show(manifest.version)} is read as v1beta2")
     manifest.expect(_TOP_FIELDS)
     manifest.metadata.expect(_METADATA)
-    return reader(manifest)
+    if manifest.kind in _STATUS_FIELDS and "status" in manifest:
+        manifest.child("status", _STATUS_FIELDS[manifest.kind])
+    if manifest.version or not group:
+        return reader(manifest)
+    try:
+        result = reader(manifest)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{error}; {_NO_VERSION}") from None
+    manifest.notes += [_NO_VERSION] if manifest.notes else []
+    return result
 
 
 def describe(raw: object) -> str:

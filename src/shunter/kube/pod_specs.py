@@ -39,6 +39,8 @@ _FINGERPRINTED = (
     "tolerations",
     "topologySpreadConstraints",
 )
+_TOLERATION_FIELDS = ("key", "value", "operator", "effect")
+UNCOUNTED_CLAIMS = "devices claimed through DRA are not charged, so more may be admitted"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -77,7 +79,7 @@ def _container(holder: Fields, sidecar: bool = False) -> Container:
 
 def pod_set_fields(spec: Fields, topology_request: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments of PodSet that come from a pod spec."""
-    spec.unsupported("resourceClaims", "devices claimed through DRA are not charged, so more may be admitted")
+    spec.unsupported("resourceClaims", UNCOUNTED_CLAIMS)
     template = read_template(spec, _fingerprint(spec, topology_request))
     first = template.containers[0].requests if template.containers else EMPTY
     plain = template == PodTemplate((Container(first),))
@@ -128,8 +130,12 @@ def read_requirements(holder: Fields, field: str) -> list[Requirement]:
 
 def read_tolerations(holder: Fields) -> list[Toleration]:
     return [
-        item.build(Toleration, **{field: item.get(field, label) or None for field in Toleration.__struct_fields__})
-        for item in holder.children("tolerations", ("key", "value", "operator", "effect", "tolerationSeconds"))
+        item.build(
+            Toleration,
+            **{field: item.get(field, label) or None for field in _TOLERATION_FIELDS},
+            temporary="tolerationSeconds" in item,
+        )
+        for item in holder.children("tolerations", (*_TOLERATION_FIELDS, "tolerationSeconds"))
     ]
 
 

@@ -34,6 +34,7 @@ class Toleration(Model, frozen=True):
     value: str = ""
     operator: Literal["Equal", "Exists", "Gt", "Lt"] = "Equal"
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    temporary: bool = False  # a running pod is evicted after a while all the same
 
     def _check(self) -> None:
         if not self.key and self.operator != "Exists":

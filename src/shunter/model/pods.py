@@ -56,12 +56,17 @@ def resource_violations(pod_set: PodSet, limit_ranges: Collection[LimitRange]) -
 
 def quota_requests(pod_set: PodSet, config: Config) -> dict[str, int]:
     """What one pod is charged, in base units."""
-    requests = pod_set.requests
+    requests, template = pod_set.requests, pod_set.template
     if config.excluded_prefixes:
         prefixes = tuple(config.excluded_prefixes)
         requests = {resource: amount for resource, amount in requests.items() if not resource.startswith(prefixes)}
     if config.transformations:
         requests = _transformed(requests, config)
+    if template is not None and (template.claimed or template.charged_as):
+        requests = {resource: amount for resource, amount in requests.items() if resource not in template.charged_as}
+        renamed = [(name, pod_set.requests.get(resource, 0)) for resource, name in template.charged_as.items()]
+        for resource, amount in (*template.claimed.items(), *renamed):
+            requests[resource] = add(requests.get(resource, 0), amount)
     return {resource: to_base(resource, amount) for resource, amount in requests.items()}
 
 
@@ -75,6 +80,7 @@ def equivalence_key(pod_set: PodSet) -> Hashable:
         or template.overhead
         or template.resources is not None
         or template.fingerprint
+        or template.claimed
     ):
         layout = (
             tuple(container.effective for container in template.containers),
@@ -82,6 +88,7 @@ def equivalence_key(pod_set: PodSet) -> Hashable:
             template.overhead,
             template.resources and template.resources.effective,
             template.fingerprint,
+            template.claimed,
         )
     return (
         pod_set.name,

@@ -6,7 +6,7 @@ from typing import Annotated
 from shunter.errors import InvalidInputError
 from shunter.model.frozen import EMPTY, FrozenMap
 from shunter.model.quantity import Amount, add
-from shunter.model.validation import Model, amounts
+from shunter.model.validation import Model, Name, amounts
 
 MAX_POD_RESOURCES = 256
 
@@ -40,6 +40,8 @@ class PodTemplate(Model, frozen=True):
     overhead: PodAmounts = EMPTY
     resources: Container | None = None  # of the pod as a whole
     fingerprint: str = ""  # of what else makes Kueue tell two pod sets apart, such as ports
+    claimed: PodAmounts = EMPTY  # devices, which take quota but no room that a node lists
+    charged_as: Mapping[Name, Name] = EMPTY  # requests that stand for devices, and the resource whose quota each takes
 
     def requests(self) -> dict[str, Amount]:
         """What Kubernetes reserves for the pod: the most that runs at any one time, plus the overhead."""

@@ -5,8 +5,8 @@ from typing import Literal
 
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.kube.cluster_files import Cluster
-from shunter.kube.derivation import QUEUE_LABEL
 from shunter.kube.jobs import JOB_KINDS
+from shunter.kube.values import QUEUE_LABEL
 from shunter.model.wording import did_you_mean, show
 from shunter.plan.dry_run import DryRun
 from shunter.plan.holders import Holders, find_holders
@@ -54,7 +54,7 @@ def find_key(cluster: Cluster, name: str, namespace: str | None = None) -> str:
             if wanted in (key, key.partition("/")[2]):
                 raise UnknownKeyError(
                     f"Kueue leaves the {kind} {key} alone: it has no label {QUEUE_LABEL}, "
-                    "or managedJobsNamespaceSelector excludes its namespace"
+                    "or the Configuration excludes its kind or its namespace"
                 )
         hint = did_you_mean(wanted, spelled.values()) or (
             f"; they have {', '.join(sorted(live))}" if 0 < len(live) <= _MAX_LISTED else ""

@@ -1,6 +1,6 @@
 """What a cluster would do next, before and after a change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from operator import attrgetter
 
@@ -8,14 +8,17 @@ from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.kube.cluster_files import Cluster
-from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Topology
 from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from shunter.model.wording import did_you_mean
-from shunter.model.workloads import PodSet, Workload, WorkloadPriorityClass, WorkloadStatus
-from shunter.plan.settling import Outcome, settle
+from shunter.model.workloads import Workload, WorkloadPriorityClass, WorkloadStatus
+from shunter.plan.carry_over import CarryOver
+from shunter.plan.settling import Outcome, just_after, settle
 from shunter.results import CohortStatus, Reason
 from shunter.scheduler import Scheduler
+
+JOB_CHANGED = "JobChanged"
+"""The reason given for a running workload that an edit of its job stops."""
 
 _NO_STATUS = WorkloadStatus()
 _question = attrgetter(*(field for field in Workload.__struct_fields__ if field not in ("key", "created", "uid")))
@@ -33,59 +36,35 @@ class DryRun:
         loaded: Scheduler | None = None,
     ) -> None:
         """Timers fire up to the time `at`. `loaded` is a scheduler that holds the cluster already, and is used up."""
-        cluster.objects = [item for item in cluster.objects if type(item) is not AdmissionCheck]
         self.cluster, self.before = cluster, before
         self.scheduler = Scheduler(cluster.config) if loaded is None else loaded
         self._suggestions: dict[tuple[str, str], str] = {}
-        now = latest_time(cluster) + 1
+        now = max(cluster.latest_time, before.outcome.now if before else 0.0)
+        carry_over = before and CarryOver(before, cluster)
         self.workloads: dict[str, Workload] = {}
-        if before is not None:
-            now = max(now, before.outcome.now + 1)
         # A workload without a creation time is being created now, after all others and in the order of the files.
         for workload in cluster.workloads:
-            if before is not None and workload.key in before.outcome.replaced:
+            if before and workload.key in before.outcome.replaced:
                 continue
-            if before is not None and workload.key in before.workloads:
-                workload = before._carried_over(workload)
+            if before and carry_over and workload.key in before.workloads:
+                workload = carry_over.workload(workload)
             if workload.created is None:
-                workload = replace(workload, created=(now := now + 1))
+                workload = replace(workload, created=(now := just_after(now)))
             self.workloads[workload.key] = workload
+        if loaded is None:
+            self._load()
+        self.outcome: Outcome = settle(self.scheduler, max(just_after(now), at or 0))
+        self.outcome.evicted |= dict.fromkeys(sorted(carry_over.restarted if carry_over else ()), JOB_CHANGED)
+
+    def _load(self) -> None:
         # The order of a dump means nothing, so it must not break ties.
         in_order = sorted(self.workloads.values(), key=lambda item: (not _is_admitted(item), item.created, item.key))
-        for item in (*cluster.objects, *in_order) if loaded is None else ():
+        for item in (*self.cluster.objects, *in_order):
             try:
                 self.scheduler.apply(item)
             except ShunterError as error:
-                source = cluster.sources.get(item.key if type(item) is Workload else item)
+                source = self.cluster.sources.get(item.key if type(item) is Workload else item)
                 raise InvalidInputError(f"{source}: {error}" if source else error) from None
-        self.outcome: Outcome = settle(self.scheduler, max(now + 1, at or 0))
-
-    def _carried_over(self, workload: Workload) -> Workload:
-        """A workload of the changed cluster, in the state that this run has left it in."""
-        key = workload.key
-        earlier = self.workloads[key]
-        if workload.created is None:
-            workload = replace(workload, created=earlier.created)
-        status = workload.status or _NO_STATUS
-        admission = self.scheduler.admission(key) if key in self.scheduler else None
-        if admission is not None and _without_overhead(workload) == _without_overhead(earlier):
-            workload = replace(workload, pod_sets=earlier.pod_sets)  # A new RuntimeClass changes no running pod.
-        if admission is None or (workload.queue, workload.pod_sets) != (earlier.queue, earlier.pod_sets):
-            if status.queue is None:
-                return workload
-            status = replace(status, queue=None, assignments=(), admitted_at=None, evicted=False, unhealthy_nodes=())
-        elif key in self.outcome.admitted:
-            status = replace(
-                status,
-                queue=admission.queue,
-                assignments=admission.pod_sets,
-                admitted_at=admission.at,
-                evicted=False,
-                unhealthy_nodes=(),
-            )
-        else:
-            return workload
-        return replace(workload, status=status)
 
     @cached_property
     def waiting(self) -> dict[str, Reason]:
@@ -219,24 +198,8 @@ def dry_run(stages: Sequence[Cluster], at: float | None = None) -> DryRun:
 
 def latest_time(cluster: Cluster) -> float:
     """When the last thing that the files tell of happened. A dry run reads no clock, and starts just after this."""
-    return max(_times(cluster.workloads), default=0.0)
-
-
-def _without_overhead(workload: Workload) -> list[PodSet]:
-    return [
-        replace(pods, requests={}, template=replace(pods.template, overhead={}))
-        if pods.template and pods.template.overhead
-        else pods
-        for pods in workload.pod_sets
-    ]
+    return cluster.latest_time
 
 
 def _is_admitted(workload: Workload) -> bool:
     return workload.status is not None and workload.status.queue is not None
-
-
-def _times(workloads: list[Workload]) -> Iterator[float]:
-    for workload in workloads:
-        yield workload.created or 0.0
-        if workload.status is not None:
-            yield max(workload.status.admitted_at or 0.0, workload.status.requeued_at or 0.0)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import inf, nextafter
 
 from shunter.scheduler import Admission, Eviction, Scheduler
 
@@ -19,8 +20,13 @@ class Outcome:
     loop: list[str] = field(default_factory=list)  # workloads that would go on evicting each other
 
 
+def just_after(now: float) -> float:
+    """Later, but by so little that even a million such steps bring no timer nearer than a second."""
+    return max(now + 2**-20, nextafter(now, inf))
+
+
 def settle(scheduler: Scheduler, now: float) -> Outcome:
-    """In each round, a second after the last, cycles run until they stall and then all victims stop."""
+    """In each round, cycles run until they stall and then all victims stop."""
     outcome = Outcome(now)
     started: set[str] = set()
     fingerprint = 0  # of who runs, relative to the start
@@ -53,7 +59,7 @@ def settle(scheduler: Scheduler, now: float) -> Outcome:
             outcome.loop = sorted(repeated.union(filter(None, preemptors)))
             break
         stopping = []
-        outcome.now += 1
+        outcome.now = just_after(outcome.now)
     for key in sorted(started):
         if key in scheduler and (final := scheduler.admission(key)) is not None:
             outcome.admitted[key] = final

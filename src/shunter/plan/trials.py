@@ -8,7 +8,7 @@ from shunter.errors import InvalidInputError
 from shunter.model.queues import ClusterQueue
 from shunter.model.workloads import Workload
 from shunter.plan.dry_run import DryRun
-from shunter.plan.settling import settle
+from shunter.plan.settling import just_after, settle
 from shunter.results import Reason
 from shunter.scheduler import Scheduler
 
@@ -62,7 +62,7 @@ class Trials:
                     fork.finish(key)
             else:
                 fork.apply(change)
-        outcome = settle(fork, self.run.outcome.now + 1)
+        outcome = settle(fork, just_after(self.run.outcome.now))
         if self.key not in outcome.admitted or self.key in outcome.loop:
             return fork, None
         return fork, sorted((outcome.preempted.keys() | outcome.evicted.keys()) - {self.key, *outcome.admitted})

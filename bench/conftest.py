@@ -1,4 +1,4 @@
-"""The --peer option, and the tables at the end of a run."""
+"""The options, and the tables at the end of a run."""
 
 import pytest
 from rich.console import Console
@@ -9,6 +9,7 @@ TABLES = {}
 
 def pytest_addoption(parser):
     parser.addoption("--peer", help="a command that drives a scenario file and prints its totals as JSON")
+    parser.addoption("--operations", default="", help="a pattern for the operations that test_growth.py times")
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def add_row(benchmark):
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter):
-    console = Console(width=120, color_system=None)
+    console = Console(width=180, color_system=None)
     for title, rows in reversed(TABLES.items()):
         table = Table(*rows[0], title=title, box=None, title_justify="left")
         for row in rows:

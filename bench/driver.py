@@ -4,8 +4,11 @@ import heapq
 import json
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from scenarios import EPOCH
 
@@ -29,6 +32,7 @@ def drive(scheduler, arrivals, run_ms, tick_ms):
     ends, due = [], {}
     left, epoch = len(arrivals), EPOCH.timestamp()
     now = admissions = preemptions = admission_ms_sum = 0
+    wait_ms_sum = -sum(arrival for arrival, _ in arrivals) - sum(run_ms.values())
     started = time.process_time()
     while left:
         while ends and ends[0][0] <= now:
@@ -37,6 +41,7 @@ def drive(scheduler, arrivals, run_ms, tick_ms):
                 del due[key]
                 scheduler.finish(key)
                 left -= 1
+                wait_ms_sum += end
         while arrivals and arrivals[-1][0] <= now:
             scheduler.submit(arrivals.pop()[1])
         for _ in range(CYCLES_PER_TICK):
@@ -57,14 +62,41 @@ def drive(scheduler, arrivals, run_ms, tick_ms):
             raise RuntimeError(f"{left} workloads are stuck on an empty cluster")
         now += tick_ms
     totals = dict(zip(TOTALS, (admissions, preemptions, admission_ms_sum, now), strict=True))
-    return totals | {"seconds": time.process_time() - started}
+    return totals | {"waitMsSum": wait_ms_sum, "seconds": time.process_time() - started}
+
+
+class PeerError(Exception):
+    pass
 
 
 def run_peer(command, scenario):
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(scenario, file)
         file.flush()
-        return json.loads(subprocess.run([*shlex.split(command), file.name], check=True, capture_output=True).stdout)
+        result = subprocess.run([*shlex.split(command), file.name], capture_output=True, text=True, errors="replace")
+    totals = None
+    with suppress(ValueError):
+        totals = json.loads(result.stdout)
+    if result.returncode:
+        problem = f"ended with status {result.returncode}"
+    elif not isinstance(totals, dict):
+        problem = "printed no JSON object"
+    elif missing := [name for name in (*TOTALS, "seconds") if not isinstance(totals.get(name), int | float)]:
+        problem = f"printed no number for {', '.join(missing)}"
+    else:
+        sys.stderr.write(result.stderr)
+        return totals
+    raise PeerError(
+        f"The peer {problem}.\nIts output:\n{result.stdout[-2000:]}\nIts error output:\n{result.stderr[-8000:]}"
+    )
+
+
+def mean_wait_seconds(totals, scenario):
+    """From arrival to the start of the run that finishes; None if the totals don't tell."""
+    jobs, wait_ms = scenario["jobs"], totals.get("waitMsSum")
+    if wait_ms is None and totals["admissions"] == len(jobs):
+        wait_ms = totals["admissionMsSum"] - sum(job["arriveMs"] for job in jobs)
+    return None if wait_ms is None else wait_ms / len(jobs) / 1000
 
 
 class Stopwatch:
@@ -91,7 +123,4 @@ class Stopwatch:
 
 
 if __name__ == "__main__":  # shunter as its own peer, which shows the protocol
-    import sys
-    from pathlib import Path
-
     print(json.dumps(drive(*prepare(json.loads(Path(sys.argv[1]).read_text())))))

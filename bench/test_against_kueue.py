@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from driver import TOTALS, Stopwatch, drive, prepare, run_peer
+from driver import TOTALS, PeerError, Stopwatch, drive, mean_wait_seconds, prepare, run_peer
 from scenarios import SCENARIOS
 
 RECORDED = json.loads(Path(__file__).with_name("kueue.json").read_text())
@@ -21,16 +21,36 @@ def scenario_named(name):
     return SCENARIOS[name]()
 
 
+def times(ratio):
+    return f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+
+
+def outcome(totals, scenario):
+    wait = mean_wait_seconds(totals, scenario)
+    return {
+        "admissions": f"{totals['admissions']:,}",
+        "evictions": f"{totals['preemptions']:,}",
+        "mean wait s": "not reported" if wait is None else f"{wait:,.3f}",
+        "mean admission time s": f"{totals['admissionMsSum'] / max(totals['admissions'], 1) / 1000:,.3f}",
+        "end s": f"{totals['endMs'] / 1000:,.2f}",
+    }
+
+
 @pytest.mark.benchmark(group="scenarios", timer=time.process_time)
 def test_throughput(name, benchmark, add_row, pytestconfig):
     scenario, command = scenario_named(name), pytestconfig.getoption("--peer")
+    try:
+        peer = run_peer(command, scenario) if command else RECORDED[name]
+    except (PeerError, OSError) as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
     ours = benchmark.pedantic(drive, setup=lambda: (prepare(scenario), {}), rounds=5)
     seconds = benchmark.stats["median"] if benchmark.stats else ours["seconds"]
-    peer = run_peer(command, scenario) if command else RECORDED[name]
     same = all(ours[total] == peer[total] for total in TOTALS)
     title = "Beside the peer, in the same run" if command else "Beside Kueue's recorded times (ratios are estimates)"
     row = {"scenario": name, "shunter s": f"{seconds:.3f}", "peer s": f"{peer['seconds']:.3g}"}
-    add_row(title, row | {"ratio": f"{peer['seconds'] / seconds:.0f}", "same decisions": "yes" if same else "NO"})
+    add_row(title, row | {"ratio": times(peer["seconds"] / seconds), "same decisions": "yes" if same else "NO"})
+    for side, totals in () if same else [("shunter", ours), ("peer", peer)]:
+        add_row("Where the decisions differ", {"scenario": name, "by": side} | outcome(totals, scenario))
     assert same or command
 
 

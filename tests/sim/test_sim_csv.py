@@ -67,6 +67,10 @@ def dates(late, early):
         dates("Wed Jan 31 10:00:00 UTC 2024", "2024-01-02 09:30:00 UTC"),
         dates("2024-01-31T11:00:00+01:00", "2024/01/02 04:30:00 -0500"),
         dates("1706695200", "1704187800"),
+        dates("31 January 2024 11:00 GMT+1", "Tue, 02 Jan 2024 09:30:00 +0000"),
+        dates("10:00 31/01/2024", "02-Jan-2024 09:30"),
+        dates("2024-01-31T10:00:00.000Z", "2024-01-02T04:00:00-0530"),
+        "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -99,6 +103,40 @@ def test_day_and_month_are_not_guessed(tmp_path):
         read(tmp_path, text)
     assert read(tmp_path, text, date_format="month-first").submit[1] == 86400
     assert read(tmp_path, text, date_format="day-first").submit[1] == 29 * 86400
+
+
+@pytest.mark.parametrize("text", ["2024-02-30T00:00:00", "March 2024", "10:30", "3 Mar 24", "3 Mar 2024 10:00 CST"])
+def test_no_part_of_a_date_is_made_up(tmp_path, text):
+    trace = read(tmp_path, "submit,runtime,gpus\n" + "2024-02-29T00:00:00,5,1\n" * 1000 + f"{text},5,1\n")
+    assert (len(trace), trace.skipped["submit is not a date"].first_line) == (1000, 1002)
+
+
+def test_whole_numbers_that_may_be_a_spreadsheets_days_earn_a_note(tmp_path):
+    assert "--date-format spreadsheet" in read(tmp_path, "submit,runtime,gpus\n45322,5,1\n").notes[0]
+    with pytest.raises(InvalidInputError, match="--date-format seconds or spreadsheet"):
+        read(tmp_path, "JobID|Submit|Elapsed|NCPUS\n1|45322|01:00|1\n")
+
+
+def test_numbers_are_recognised_below_many_rows_without_a_time(tmp_path):
+    assert read(tmp_path, "submit,runtime,gpus\n" + ",5,1\n" * 500 + "#DIV/0!,5,1\n7,5,1\n").submit.tolist() == [7]
+
+
+@pytest.mark.parametrize("text", ["-3", "\u22123", "(3)", "3-"])
+def test_negative_numbers(tmp_path, text):
+    assert read(tmp_path, f"submit,runtime,gpus,priority\n0,5,1,{text}\n").priority.tolist() == [-3]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "instance,creation_time,scheduled_time,deletion_time,cpu_request",
+        "job_id,submission_time,starting_time,finish_time,requested_number_of_resources",
+        "id_job,time_submit,time_start,time_end,cpus_req",
+    ],
+)
+def test_the_column_names_of_other_tools(tmp_path, header):
+    trace = read(tmp_path, f"{header}\nx,10,25,85,4\n")
+    assert (trace.id[0], trace.runtime[0], trace.recorded_wait[0], trace.amounts("cpu")[0]) == ("x", 60, 15, 4)
 
 
 def test_a_decimal_mark_is_not_guessed(tmp_path):

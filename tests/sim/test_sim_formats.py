@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -175,6 +176,12 @@ def test_a_dump_of_workloads(dump):
         "not a Workload": 1,
     }
     assert result.skipped["not finished"].example == "item 3, ml/running"
+
+
+def test_a_history_that_is_still_being_written(tmp_path):
+    lines = [json.dumps(kueue_workload(name, 0, 1, 2)) for name in "abc"]
+    trace = read_trace(write(tmp_path, "history.jsonl", "\n".join(lines)[:-9]))
+    assert (trace.id.tolist(), counts(trace.skipped)) == (["ml/a", "ml/b"], {"an unfinished last line": 1})
 
 
 def test_workloads_keep_their_local_queue_and_all_their_requests(dump, tmp_path):

@@ -24,7 +24,7 @@ Texts = list[str] | None
 TraceFile = Annotated[
     Path,
     typer.Argument(
-        metavar="TRACE", help="SWF, CSV, sacct output, Alibaba's pod list or a dump of Workloads; may be .gz."
+        metavar="TRACE", help="SWF, CSV, sacct output, a PBS log, Alibaba's pods or a dump of Workloads; may be .gz."
     ),
 ]
 
@@ -34,7 +34,7 @@ class TraceOptions:
     """How to read the file."""
 
     format: Annotated[
-        Text, option("NAME", "swf, csv, sacct, alibaba or workloads. Default: by extension or header.")
+        Text, option("NAME", "swf, csv, sacct, pbs, alibaba or workloads. Default: by extension or header.")
     ] = None
     columns: Annotated[Text, option("NAME,...", "The columns of a file with no header, as in sacct's --format.")] = None
     map: Annotated[

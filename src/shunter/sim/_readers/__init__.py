@@ -4,25 +4,36 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Protocol
 
 from shunter.errors import InvalidInputError
 from shunter.kube.files import format_of
 from shunter.model.cluster import Node
-from shunter.sim._readers import alibaba, jobs_csv, sacct, swf
+from shunter.sim._readers import alibaba, jobs_csv, pbs, sacct, swf
+from shunter.sim._readers.frames import FrameTable
 from shunter.sim._readers.source import Source
 from shunter.sim._readers.table import Table, head, headerless_table, open_table, separators_for, split
+from shunter.sim._readers.unsupported import why_unsupported
 from shunter.sim._trace import Trace
+
+
+class Frame(Protocol):
+    """Columns by name: a pandas or Polars DataFrame, or a mapping of arrays or lists."""
+
+    def __getitem__(self, name: Any, /) -> Any: ...
+
 
 FilePath = str | os.PathLike[str]
 
-FORMATS = ("swf", "csv", "sacct", "alibaba", "workloads")
-_BY_EXTENSION = {".swf": "swf", ".sacct": "sacct", ".json": "workloads", ".yaml": "workloads", ".yml": "workloads"}
+FORMATS = ("swf", "csv", "sacct", "pbs", "alibaba", "workloads")
+_BY_EXTENSION = {".swf": "swf", ".sacct": "sacct"} | dict.fromkeys((".json", ".jsonl", ".yaml", ".yml"), "workloads")
 _FEWEST_NAMES = 8  # A shorter line above rows of 26 fields is a title.
+_LINE_READERS = {"swf": swf.read_swf, "pbs": pbs.read_pbs}
 _TABLE_READERS = {"csv": jobs_csv.read_csv, "sacct": sacct.read_sacct, "alibaba": alibaba.read_pods}
 
 
 def read_trace(
-    path: FilePath,
+    path: FilePath | Frame,
     *,
     format: str | None = None,
     columns: Sequence[str] = (),
@@ -32,23 +43,43 @@ def read_trace(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Trace:
-    """Read a job history, gzipped or not. Each argument is the `shunter simulate` option of that name."""
+    """Read a job history from a file, gzipped or not, a pandas or Polars frame, or a mapping of columns.
+
+    Each other argument is the `shunter simulate` option of that name.
+    """
     if format not in (None, *FORMATS):
         raise InvalidInputError(f"--format: {format!r} is not one of {', '.join(FORMATS)}")
+    if not isinstance(path, str | os.PathLike):
+        source = Source(Path("the frame"), columns, map or {}, date_format, duration_unit, decimal or "point")
+        with _naming(source.path):
+            if format not in (None, *_TABLE_READERS):
+                raise InvalidInputError(f"only a file can have the format {format}")
+            return _read_table(FrameTable(source, path), format)
     source = Source(Path(path), columns, map or {}, date_format, duration_unit, decimal, encoding)
-    format = format or _BY_EXTENSION.get(format_of(source.path))
+    try:
+        return _read_file(source, format or _BY_EXTENSION.get(format_of(source.path)))
+    except InvalidInputError:
+        if reason := why_unsupported(source):
+            raise InvalidInputError(f"{source.path}: {reason}") from None
+        raise
+
+
+def _read_file(source: Source, format: str | None) -> Trace:
     with _naming(source.path):
-        lines = [] if format in ("swf", "workloads") else head(source)
-        format = format or (None if columns else _format_by_content(lines))
-        if format == "swf":
-            return swf.read_swf(source)
+        lines = [] if format in (*_LINE_READERS, "workloads") else head(source)
+        format = format or (None if source.columns else _format_by_content(lines))
+        if format in _LINE_READERS:
+            return _LINE_READERS[format](source)
         if format != "workloads":
-            table = _table(source, lines)
-            return _TABLE_READERS[format or _format_by_header(table)](table)
+            return _read_table(_table(source, lines), format)
     # The manifest loader is slow to import, and names the file in its own errors.
     from shunter.sim._readers.workloads import read_workloads
 
     return read_workloads(source.path)
+
+
+def _read_table(table: Table, format: str | None) -> Trace:
+    return _TABLE_READERS[format or _format_by_header(table)](table)
 
 
 def read_node_list(path: FilePath) -> list[Node]:
@@ -69,6 +100,8 @@ def _format_by_content(lines: Sequence[str]) -> str | None:
     for text in lines:
         if text.startswith(("{", "apiVersion:", "kind:", "items:")):
             return "workloads"
+        if pbs.RECORD.match(text):
+            return "pbs"
         fields = text.split()
         if len(fields) == swf.FIELDS and all(field.lstrip("-").replace(".", "", 1).isdecimal() for field in fields):
             return "swf"
@@ -101,10 +134,12 @@ def _format_by_header(table: Table) -> str:
         return "alibaba"
     if table.has("sn", "cpumilli"):
         raise InvalidInputError("it lists nodes, not jobs; simulate the pod list, and give this file with --nodes")
-    is_slurm_like = table.has("jobid") and (table.has("elapsed") or table.has("submit", "start", "end"))
-    has_gpu_column = "gpus" in table.columns(jobs_csv.VOCABULARY | dict.fromkeys(table.source.map, ""))
+    known = table.columns(jobs_csv.VOCABULARY | dict.fromkeys(table.source.map, ""))
+    has_slurms_times = (table.has("jobid") and (table.has("elapsed") or table.has("submit", "start", "end"))) or (
+        table.has("submit", "cputime") and not known.keys() & {"runtime", "end"}
+    )
     if any(map(table.has, sacct.OWN_COLUMNS)) or (
-        is_slurm_like and not has_gpu_column and (table.has("ncpus") or table.has("reqcpus"))
+        has_slurms_times and "gpus" not in known and (table.has("ncpus") or table.has("reqcpus"))
     ):
         return "sacct"
     return "csv"

@@ -20,6 +20,7 @@ from shunter.sim._trace import Floats, Texts, UnusableRowError
 ABSENT = {"", "-", "--", "na", "n/a", "nan", "nat", "null", "(null)", "none", "unknown"}
 
 _DIGIT_GROUPING = re.compile(r"(?<=\d)[ \xa0\u202f\u2009'\u2019](?=\d{3}(?!\d))")
+_NEGATIVE = re.compile(r"\u2212(.+)|\((.+)\)|(.+)-")  # as typesetters and accountants write it
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_MARK = {
     ".": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][+-]?\d+)?"),
@@ -84,6 +85,8 @@ class Cells:
         except ValueError:
             pass
         digits = _DIGIT_GROUPING.sub("", unicodedata.normalize("NFKC", text).strip())
+        if negative := _NEGATIVE.fullmatch(digits):
+            digits = "-" + "".join(negative.groups(""))
         marks = _possible_marks(digits)
         if len(marks) == 2 and _EITHER_MARK.fullmatch(digits):
             if self._decimal_mark is None and ("," in digits or self.table.separator == ";"):

@@ -24,14 +24,14 @@ _NUMERIC_FORMATS = ("seconds", "milliseconds", "microseconds", "spreadsheet")
 _ORDERS = ("day-first", "month-first")
 
 _PAST_THE_HOUR = re.compile(r"(?<![\d:+-])(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?![\d:])")
-_YEAR_LAST = re.compile(r"(?<![\w/.-])(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?![\d:])")
+_YEAR_LAST = re.compile(r"(?<![\w/.:-])(\d\d?)[-/. ](\d\d?)[-/. ](\d{4}|\d\d)(?![\d:])")
 
 
 class Dates:
     """Reads a table's time columns as seconds. Dates without a zone are taken as UTC."""
 
-    def __init__(self, cells: Cells, columns: Sequence[Column]) -> None:
-        """The first of `columns` shows whether the file has dates or numbers."""
+    def __init__(self, cells: Cells, columns: Sequence[Column], *, always_dates: bool = False) -> None:
+        """The first of `columns` shows whether the file has dates or numbers, which may count from its start."""
         self._cells, self._columns = cells, columns
         self._format = cells.table.source.date_format or ""
         self._pattern = self._format if "%" in self._format else None
@@ -43,13 +43,13 @@ class Dates:
         self._hour = lru_cache(maxsize=2**15)(self._start_of_hour)
         sample = list(islice(filter(re.compile(r"\d").search, cells.texts(columns[:1])), _SAMPLE))
         numbers = [number for text in sample if (number := self._number_in(text)) is not None]
-        self._numeric = self._format in _NUMERIC_FORMATS or (not self._pattern and 2 * len(numbers) > len(sample))
-        self._may_be_serial = (
-            not self._format
-            and not columns[0].unit
-            and all(_SERIAL_OF_EPOCH < number < _SERIAL_OF_2100 for number in numbers)
-            and any(number % 1 for number in numbers)
-        )
+        dates = sum(self._number_in(text) is None and re.search(r"\d\D+\d", text) is not None for text in sample)
+        self._numeric = self._format in _NUMERIC_FORMATS or (not self._pattern and len(numbers) > dates)
+        in_range = bool(numbers) and all(_SERIAL_OF_EPOCH < number < _SERIAL_OF_2100 for number in numbers)
+        doubtful = self._numeric and in_range and not self._format and not columns[0].unit
+        self._may_be_serial = doubtful and (always_dates or any(number % 1 for number in numbers))
+        note = f"{columns[0].name} is read as seconds. If it has a spreadsheet's days, give --date-format spreadsheet."
+        self.notes = [note] if doubtful else []
         self.absolute = (
             not self._numeric
             or self._format == "spreadsheet"

@@ -101,6 +101,7 @@ class _Reader:
         for rows in table.batches([column.index for column in self.columns.values()], builder.skipped):
             self._add_jobs(rows)
         trace = builder.build(queue_by=next(iter(self.labels), None), origin=0 if self.dates.absolute else None)
+        trace.notes.extend(self.dates.notes)
         return trace if "queue" in table.source.map else _without_waits_as_queues(trace)
 
     def _add_jobs(self, rows: Rows) -> None:

@@ -60,7 +60,7 @@ class Table:
 
     def rows(self, skipped: SkippedRows | None = None) -> Iterator[Record]:
         """The line number and cells of each data row. Other rows that aren't empty are counted in `skipped`."""
-        return self._data(self._records(self.header_line), SkippedRows() if skipped is None else skipped)
+        return self._data(self.records(self.header_line), SkippedRows() if skipped is None else skipped)
 
     def batches(self, indexes: Sequence[int], skipped: SkippedRows) -> Iterator[Rows]:
         """The same rows as `rows` gives, many at a time and not quite in order, with the cells of these columns."""
@@ -71,7 +71,7 @@ class Table:
         for first_line, text in self.source.blocks(self.header_line):
             block = Block(first_line, text, self.separator, len(self.names))
             if block.needs_parser:
-                yield from gathered(self._data(self._records(first_line - 1), skipped), indexes, skipped)
+                yield from gathered(self._data(self.records(first_line - 1), skipped), indexes, skipped)
                 return
             rows, others = block.rows(indexes, skipped, unless_first_in=no_data)
             yield rows
@@ -104,10 +104,13 @@ class Table:
             cells.pop()
         if len(cells) != width:
             more = "more" if len(cells) > width else "fewer"
-            raise UnusableRowError(f"{more} fields than the {width} columns", self.separator.join(cells))
+            raise UnusableRowError(
+                f"{more} fields than the {width} columns", self.separator.join(map(str.lstrip, cells))
+            )
         return cells
 
-    def _records(self, after: int) -> Iterator[Record]:
+    def records(self, after: int) -> Iterator[Record]:
+        """Every row below that line, as it is."""
         lines, start = islice(self.source.lines(), after, None), after + 1
         if self.spans:
             for line, text in islice(enumerate(lines, start), 1, None):  # the first is the rule of dashes

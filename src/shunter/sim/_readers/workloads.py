@@ -1,25 +1,28 @@
 """A dump of Kueue Workloads, of which the finished ones are the history."""
 
+import json
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
-from shunter.kube.documents import read_documents
+from shunter.kube.documents import Document, parse_documents, read_documents
+from shunter.kube.files import format_of, read_text
 from shunter.kube.manifest import Manifest
 from shunter.kube.manifests import from_manifest
 from shunter.kube.values import timestamp
 from shunter.model.workloads import Workload
-from shunter.sim._trace import LOCAL_QUEUE, Shape, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import LOCAL_QUEUE, Shape, SkippedRows, Trace, TraceBuilder, UnusableRowError
 
 _PLACE = re.compile(r"(?:, line (\d+))?(?:, (item \d+))*$")
 
 
 def read_workloads(path: Path) -> Trace:
     builder = TraceBuilder(path.name, ("cluster-queue", LOCAL_QUEUE, "namespace"))
-    for raw, where in read_documents([path]):
+    for raw, where in _documents(path, builder.skipped):
         place = _PLACE.search(where)
         line, item = (int(place[1] or 1), place[2]) if place else (1, None)
         try:
@@ -34,6 +37,19 @@ def read_workloads(path: Path) -> Trace:
         return builder.build(queue_by="cluster-queue", origin=0, shapes_are="workloads")
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
+
+
+def _documents(path: Path, skipped: SkippedRows) -> Iterator[Document]:
+    if format_of(path) != ".jsonl":
+        return read_documents([path])
+    text = read_text(path)
+    whole, _, last = text.rpartition("\n")
+    try:
+        json.loads(last.strip() or "{}")
+    except (ValueError, RecursionError):  # The file may be growing.
+        skipped.add("an unfinished last line", text.count("\n") + 1)
+        text = whole
+    return parse_documents(text, str(path), ".json")
 
 
 def _add_job(builder: TraceBuilder, line: int, workload: Workload, manifest: Manifest) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from shunter.model.constraints import Taint
 from shunter.model.frozen import EMPTY
 from shunter.model.quantity import Amount, AmountLike
-from shunter.model.validation import Model, Name, first_repeat
+from shunter.model.validation import Count, Model, Name, first_repeat
 
 HOSTNAME = "kubernetes.io/hostname"
 MAX_LEVELS = 16
@@ -73,6 +73,7 @@ class Node(Model, frozen=True):
     taints: Sequence[Taint] = ()
     ready: bool = True
     unschedulable: bool = False
+    out_of_service: Mapping[Name, Sequence[Count]] = EMPTY  # by resource, the devices that take no new pods
 
     if TYPE_CHECKING:
 
@@ -84,7 +85,13 @@ class Node(Model, frozen=True):
             taints: Sequence[Taint] = ...,
             ready: bool = ...,
             unschedulable: bool = ...,
+            out_of_service: Mapping[str, Sequence[int]] = ...,
         ) -> None: ...
+
+    def _check(self) -> None:
+        for resource, indices in self.out_of_service.items():
+            if indices and max(indices) >= (count := self.allocatable.get(resource, 0)):
+                raise self._invalid(f"out_of_service: {resource!r}: the {count} from 0 up don't include {max(indices)}")
 
 
 class Pod(Model, frozen=True):

@@ -106,8 +106,16 @@ class Config(Model, frozen=True, kw_only=True):
     controllers: bool = False
     pods_ready: PodsReady | None = None
     usage_sharing: UsageSharing | None = None
+    devices: Sequence[Name] = ()  # resources that are a row of numbered devices on each node
+    packing: Literal["least-fragmentation"] | None = None
 
     def _check(self) -> None:
+        if repeat := first_repeat(self.devices):
+            raise self._invalid(f"devices: {repeat!r} appears twice")
+        if "pods" in self.devices:
+            raise self._invalid("devices: 'pods' counts pods, and can't be a row of devices")
+        if self.packing and not self.devices:
+            raise self._invalid(f"packing: {self.packing!r} needs the resource to save, as in devices=['gpu']")
         if repeat := first_repeat(rule.input for rule in self.transformations):
             raise self._invalid(f"transformations: two have the input {repeat!r}")
 
@@ -123,10 +131,10 @@ class Config(Model, frozen=True, kw_only=True):
 
 
 _SETTINGS = """
-    admissionFairSharing apiVersion clientConnection controller controllers fairSharing featureGates health
+    admissionFairSharing apiVersion clientConnection controller controllers devices fairSharing featureGates health
     improvements integrations internalCertManagement kind leaderElection manageJobsWithoutQueueName
-    managedJobsNamespaceSelector metadata metrics multiKueue namespace objectRetentionPolicies pprofBindAddress
-    queueVisibility resources tls visibilityServer waitForPodsReady webhook
+    managedJobsNamespaceSelector metadata metrics multiKueue namespace objectRetentionPolicies packing
+    pprofBindAddress queueVisibility resources tls visibilityServer waitForPodsReady webhook
 """
 
 
@@ -178,6 +186,8 @@ def read_config(settings: Fields, controllers: bool = False) -> Config:
             )
             for rule in resources.children("transformations", ("input", "multiplyBy", "outputs", "strategy"))
         ],
+        devices=settings.raw.get("devices"),
+        packing=settings.raw.get("packing"),
         ignore_undeclared=check == "IgnoreUndeclared",
         improvements=settings.get("improvements", chosen_improvements),
         controllers=controllers,

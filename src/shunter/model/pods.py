@@ -67,7 +67,7 @@ def quota_requests(pod_set: PodSet, config: Config) -> dict[str, int]:
         renamed = [(name, pod_set.requests.get(resource, 0)) for resource, name in template.charged_as.items()]
         for resource, amount in (*template.claimed.items(), *renamed):
             requests[resource] = add(requests.get(resource, 0), amount)
-    return {resource: to_base(resource, amount) for resource, amount in requests.items()}
+    return {resource: to_base(resource, amount, config.devices) for resource, amount in requests.items()}
 
 
 def equivalence_key(pod_set: PodSet) -> Hashable:

@@ -4,6 +4,7 @@ As in Kubernetes, a quantity is rounded up to nine decimal places and saturates 
 """
 
 import re
+from collections.abc import Container
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
 from functools import lru_cache
 from numbers import Integral, Real
@@ -93,19 +94,20 @@ def multiply(a: Amount, b: Amount) -> Amount:
     return _canonical(a * b if type(a) is type(b) is int else _EXACT.multiply(a, b))
 
 
-def to_base(resource: str, amount: Amount) -> int:
-    """The integer that the kernels count in: thousandths for cpu, whole units otherwise, rounded up."""
+def to_base(resource: str, amount: Amount, devices: Container[str] = ()) -> int:
+    """The integer that the kernels count in: thousandths for cpu and devices, whole units otherwise, rounded up."""
+    scale = 1000 if resource == "cpu" or resource in devices else 1
     if type(amount) is int:
-        base = amount * 1000 if resource == "cpu" else amount
+        base = amount * scale
     else:
         numerator, denominator = amount.as_integer_ratio()
-        base = -(-numerator * (1000 if resource == "cpu" else 1) // denominator)
+        base = -(-numerator * scale // denominator)
     return base if base < MAX_AMOUNT else MAX_AMOUNT
 
 
-def from_base(resource: str, base: int) -> Amount:
+def from_base(resource: str, base: int, devices: Container[str] = ()) -> Amount:
     """The inverse of `to_base`."""
-    if resource != "cpu":
+    if resource != "cpu" and resource not in devices:
         return base
     return _EXACT.divide(base, 1000) if base % 1000 else base // 1000
 

@@ -117,6 +117,7 @@ class PodSetAssignment(Model, frozen=True):
     flavors: Mapping[Name, Name]  # by resource
     usage: Mapping[Name, Amount]  # of all its pods, by resource
     domains: Mapping[tuple[str, ...], Count] | None = None  # pods by level values, or by (host,) where that is lowest
+    devices: Mapping[Name, Sequence[Sequence[Count]]] = EMPTY  # by resource: each pod's indices, in the domains' order
 
 
 class WorkloadStatus(Model, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from shunter._core.catalog import KINDS
-from shunter.kube import devices, openshift
+from shunter.kube import dra, openshift
 from shunter.kube.derivation import Deriver, label_of
 from shunter.kube.documents import Document, read_documents
 from shunter.kube.inventory import Entry, Identity, take_inventory
@@ -35,7 +35,7 @@ from shunter.model.workloads import Workload, WorkloadPriorityClass
 _CONTEXT_KINDS = {
     "PriorityClass": "scheduling.k8s.io",
     "RuntimeClass": "node.k8s.io",
-    **devices.KINDS,
+    **dra.KINDS,
     **dict.fromkeys(train_job.RUNTIME_KINDS, train_job.GROUP),
 }
 _KINDS_OF_CHECKS = ("MultiKueueCluster", "MultiKueueConfig", "ProvisioningRequestConfig")  # for their controllers only

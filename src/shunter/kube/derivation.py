@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shunter.kube.devices import Devices
+from shunter.kube.dra import DeviceClaims
 from shunter.kube.inventory import Entry
 from shunter.kube.jobs import JOB_KINDS, POD_MAKERS, train_job
 from shunter.kube.jobs.roles import Role, count_in, number, pod_sets_of
@@ -54,7 +54,7 @@ class Deriver:
     ) -> None:
         """`namespaces` has the labels of those that are in the files."""
         self.obstacles: dict[str, str] = {}  # by key: why Kueue would make no Workload at all, or never admit it
-        self.devices = Devices(by_kind, settings)
+        self.devices = DeviceClaims(by_kind, settings)
         self._settings, self._namespaces = settings, namespaces
         self._default_queues = {entry.namespace for entry in by_kind["LocalQueue"] if entry.name == "default"}
         self._workload_priorities = {entry.name: entry.raw["value"] for entry in by_kind["WorkloadPriorityClass"]}

@@ -25,7 +25,7 @@ class _RefusedError(Exception):
     """Kueue would never admit the workload."""
 
 
-class Devices:
+class DeviceClaims:
     def __init__(self, by_kind: Mapping[str, Sequence[Entry]], settings: Settings) -> None:
         self._settings = settings
         self._templates = {entry.identity[1:]: entry for entry in by_kind["ResourceClaimTemplate"]}

@@ -27,23 +27,26 @@ _ALWAYS_OFF = """
 FIXED_GATES = dict.fromkeys(_ALWAYS_ON.split(), True) | dict.fromkeys(_ALWAYS_OFF.split(), False)
 """Gates that change decisions, with the one value that shunter implements."""
 
+_FOR_READERS = """
+    AdmissionFairSharing KueueDRAIntegration KueueDRAIntegrationExtendedResource KueueDRARejectWorkloadsWhenDRADisabled
+    TASReplaceNodeOnNodeTaints
+"""
 _NO_EFFECT = """
-    AdmissionFairSharing AssignQueueLabelsForPods CleanupProvisioningRequestsOnEviction CustomMetricLabels
-    DeferRayServiceFinalizationForRedisCleanup FailureRecoveryPolicy
-    FastQuotaReleaseInPodIntegration FinishOrphanedWorkloads KueueDRAIntegration KueueDRAIntegrationConsumableCapacity
-    KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices KueueDRARejectWorkloadsWhenDRADisabled
+    AssignQueueLabelsForPods CleanupProvisioningRequestsOnEviction CustomMetricLabels
+    DeferRayServiceFinalizationForRedisCleanup FailureRecoveryPolicy FastQuotaReleaseInPodIntegration
+    FinishOrphanedWorkloads KueueDRAIntegrationConsumableCapacity KueueDRAIntegrationPartitionableDevices
     LWSImmutableGroupSize LocalQueueDefaulting LocalQueueMetrics ManagedJobsNamespaceSelectorAlwaysRespected
     MetricForWorkloadCreationLatency MetricsForCohorts MultiKueue MultiKueueAdaptersForCustomJobs
     MultiKueueClusterProfile MultiKueueIncrementalDispatcherConfig MultiKueueIncrementalDispatcherRespectConfigOrder
     MultiKueueKubeConfigPathValidation MultiKueueManagerQuotaAutomation MultiKueueRemoteSpecSync
     PodIntegrationValidateGroupOwner RejectUpdatesToCQWithInvalidOnFlavors RemoveFinalizersWithStrictPatch
-    ShortWorkloadNames ValidateRayAndSparkJobUpdates
-    SkipAncestorCheckForDeletedWorkloads SkipReassignmentForPodOwnedWorkloads SparkApplicationIntegration
-    TASAssignmentsEncodingByHostnamePrefix TASCacheNodeMatchResults TASCacheTopologyTree TASCachingRemainingResources
-    TASReplaceNodeDueToNotReadyOverFixedTime TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination
+    ShortWorkloadNames SkipAncestorCheckForDeletedWorkloads SkipReassignmentForPodOwnedWorkloads
+    SparkApplicationIntegration TASAssignmentsEncodingByHostnamePrefix TASCacheNodeMatchResults TASCacheTopologyTree
+    TASCachingRemainingResources TASReplaceNodeDueToNotReadyOverFixedTime TASReplaceNodeOnPodTermination
     TASValidateWorkloadSliceSize TLSOptions UnadmittedWorkloadsExplicitStatus UnadmittedWorkloadsObservability
-    VectorizedResourceRequests VisibilityOnDemand WorkloadIdentifierAnnotations WorkloadRequestUseMergePatch
-    WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
+    ValidateRayAndSparkJobUpdates VectorizedResourceRequests VisibilityOnDemand WorkloadIdentifierAnnotations
+    WorkloadRequestUseMergePatch WorkloadValidateResourcesAreNonNegative WorkloadValidationForPodSetMetadata
 """
-IDLE_GATES = frozenset(_NO_EFFECT.split())
-"""Gates for Kueue's controllers, and for features that get their own warning where an object uses them."""
+IDLE_GATES = frozenset((_FOR_READERS + _NO_EFFECT).split())
+"""Gates that a Config doesn't keep. Some act while a Configuration or a cluster's files are read. The rest are for
+Kueue's controllers, or for features that get their own warning where an object uses them."""

@@ -120,6 +120,7 @@ def build_cluster(trace: Trace, scenario: Scenario) -> Cluster:
             cluster.notes.append(f"Not limited: {', '.join(unlimited)}. To limit one, name it in --capacity.")
         elif trace.shapes_are != "workloads":
             cluster.notes.append(f"Not limited, since no queue has a quota for it: {', '.join(unlimited)}.")
+    _set_quotas(cluster, cluster.resources[trace.resource], scenario.quotas)
     _add_nodes(cluster, trace, scenario)
     _set_policies(cluster, scenario)
     return cluster
@@ -268,6 +269,25 @@ def scale_quotas(cluster: Cluster, resource: str, capacity: int) -> None:
         return replace(owner, quota=[ResourceGroup(flavors) for flavors in groups])
 
     cluster.objects = [scaled(item) if isinstance(item, Owner) else item for item in cluster.objects]
+
+
+def _set_quotas(cluster: Cluster, resource: str, amounts: Mapping[str, int]) -> None:
+    """A queue's flavors keep their proportions, and its limits stay, as far as it has quota to lend."""
+    unknown = set(amounts)
+    for index, queue in enumerate(cluster.objects):
+        if not (isinstance(queue, ClusterQueue) and queue.name in amounts and resource in _covered(queue)):
+            continue
+        unknown.discard(queue.name)
+        groups = [{flavor: dict(quotas) for flavor, quotas in group.flavors.items()} for group in queue.quota]
+        flavors = [quotas for group in groups for quotas in group.values() if resource in quotas]
+        weights = [quotas[resource].nominal for quotas in flavors]
+        shares = apportion(amounts[queue.name], weights if any(weights) else [1] * len(weights))
+        for quotas, nominal in zip(flavors, shares, strict=True):
+            lending = quotas[resource].lending_limit
+            quotas[resource] = Quota(nominal, quotas[resource].borrowing_limit, lending and min(lending, nominal))
+        cluster.objects[index] = replace(queue, quota=[*map(ResourceGroup, groups)])
+    if unknown:
+        raise InvalidInputError(f"quotas: the cluster has no queue {show(min(unknown))} with {show(resource)}")
 
 
 def _add_nodes(cluster: Cluster, trace: Trace, scenario: Scenario) -> None:

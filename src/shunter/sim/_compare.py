@@ -2,9 +2,9 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import repeat
 from typing import Any
 
@@ -12,7 +12,7 @@ from shunter._extras import require
 from shunter.errors import InvalidInputError
 from shunter.sim._cluster import with_files_loaded
 from shunter.sim._engine import EvictionLoopError, Progress
-from shunter.sim._readers import FilePath
+from shunter.sim._readers import FilePath, Frame
 from shunter.sim._result import Result
 from shunter.sim._run import as_trace, run
 from shunter.sim._trace import Trace
@@ -21,10 +21,11 @@ from shunter.sim.scenario import Scenario
 MAX_VARIANTS = 200
 
 Outcome = Result | EvictionLoopError
+RunAll = Callable[[Sequence[Scenario]], Iterable[Outcome | InvalidInputError]]
 
 
 def compare(
-    trace: Trace | FilePath,
+    trace: Trace | FilePath | Frame,
     variants: Mapping[str, Mapping[str, Any]],
     *,
     workers: int | None = None,
@@ -40,27 +41,41 @@ def compare(
     """
     if not 1 <= len(variants) <= MAX_VARIANTS:
         raise InvalidInputError(f"expected 1 to {MAX_VARIANTS} variants, got {len(variants):,}")
-    if workers is not None and workers < 1:
-        raise InvalidInputError(f"--workers: {workers} must be at least 1")
     base = with_files_loaded(Scenario().changed(settings))
     scenarios = [with_files_loaded(base.changed(changes)) for changes in variants.values()]
     trace, names = as_trace(trace), list(variants)
-    processes = min(workers or os.cpu_count() or 1, len(names))
     outcomes: dict[str, Outcome] = {}
-    runs: Iterable[Outcome | InvalidInputError]
-    if ray:
-        runs = _on_ray(trace, scenarios, processes)
-    elif processes > 1:
-        runs = _in_processes(trace, scenarios, processes)
-    else:
-        runs = (_outcome(trace, scenario, progress if len(names) == 1 else None) for scenario in scenarios)
-    for name, outcome in zip(names, runs, strict=True):
-        if isinstance(outcome, InvalidInputError):
-            raise InvalidInputError(f"{name}: {outcome}") if len(names) > 1 else outcome
-        outcomes[name] = outcome
-        if progress:
-            progress(len(outcomes), len(names))
+    with runner(trace, workers, ray, len(names), progress if len(names) == 1 else None) as run_all:
+        for name, outcome in zip(names, run_all(scenarios), strict=True):
+            if isinstance(outcome, InvalidInputError):
+                raise InvalidInputError(f"{name}: {outcome}") if len(names) > 1 else outcome
+            outcomes[name] = outcome
+            if progress:
+                progress(len(outcomes), len(names))
     return outcomes
+
+
+@contextmanager
+def runner(
+    trace: Trace, workers: int | None, ray: bool, at_once: int, progress: Progress | None = None
+) -> Iterator[RunAll]:
+    """Keeps its processes, or its connection to Ray, from call to call. Only a run in this process shows `progress`."""
+    if workers is not None and workers < 1:
+        raise InvalidInputError(f"--workers: {workers} must be at least 1")
+    processes = min(workers or os.cpu_count() or 1, at_once)
+    if ray:
+        with _joined_ray(processes) as client:
+            task, shared_trace = client.remote(_outcome), client.put(trace)
+            yield lambda scenarios: client.get([task.remote(shared_trace, scenario) for scenario in scenarios])
+    elif processes > 1:
+        # Forking is unsafe in a host that has threads.
+        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+        try:
+            yield lambda scenarios: pool.map(_outcome, repeat(trace), scenarios)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        yield lambda scenarios: (_outcome(trace, scenario, progress) for scenario in scenarios)
 
 
 def _outcome(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> Outcome | InvalidInputError:
@@ -71,16 +86,8 @@ def _outcome(trace: Trace, scenario: Scenario, progress: Progress | None = None)
         return error.with_traceback(None)
 
 
-def _in_processes(trace: Trace, scenarios: Sequence[Scenario], processes: int) -> Iterator[Outcome | InvalidInputError]:
-    # Forking is unsafe in a host that has threads.
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
-    try:
-        yield from pool.map(_outcome, repeat(trace), scenarios)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _on_ray(trace: Trace, scenarios: Sequence[Scenario], local_cpus: int) -> list[Outcome | InvalidInputError]:
+@contextmanager
+def _joined_ray(local_cpus: int) -> Iterator[Any]:
     ray = require("ray", extra="ray")
     with ExitStack() as connection:
         if not ray.is_initialized() and (address := os.environ.get("RAY_ADDRESS")):
@@ -93,5 +100,4 @@ def _on_ray(trace: Trace, scenarios: Sequence[Scenario], local_cpus: int) -> lis
             from shunter.hosts._local_ray import local_cluster
 
             connection.enter_context(local_cluster({"num_cpus": local_cpus}))
-        task, shared_trace = ray.remote(_outcome), ray.put(trace)
-        return list(ray.get([task.remote(shared_trace, scenario) for scenario in scenarios]))
+        yield ray

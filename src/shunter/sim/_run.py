@@ -14,7 +14,7 @@ from shunter.model.wording import show
 from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
 from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine, Jobs, Progress
-from shunter.sim._readers import FilePath, read_trace
+from shunter.sim._readers import FilePath, Frame, read_trace
 from shunter.sim._result import Interruptions, Result
 from shunter.sim._routing import Routing, route_jobs
 from shunter.sim._trace import Floats, Labels, Trace
@@ -24,7 +24,7 @@ from shunter.sim.units import format_duration
 KUEUE_WAKE_DELAY = 1.0  # seconds for which Kueue gathers the events that wake parked workloads
 
 
-def simulate(trace: Trace | FilePath, *, progress: Progress | None = None, **settings: Any) -> Result:
+def simulate(trace: Trace | FilePath | Frame, *, progress: Progress | None = None, **settings: Any) -> Result:
     """Replay a job history through a `Scheduler`, and return what happened to each job.
 
     The settings are the options of `shunter simulate`, such as `capacity=640` or `stop_time="30s"`. `cluster` takes
@@ -35,7 +35,7 @@ def simulate(trace: Trace | FilePath, *, progress: Progress | None = None, **set
     return run(as_trace(trace), scenario, progress)
 
 
-def as_trace(trace: Trace | FilePath) -> Trace:
+def as_trace(trace: Trace | FilePath | Frame) -> Trace:
     return trace if isinstance(trace, Trace) else read_trace(trace)
 
 

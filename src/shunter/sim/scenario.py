@@ -80,6 +80,10 @@ def _capacity(value: object) -> FrozenMap[str, int]:
     return FrozenMap({MAIN_RESOURCE: amount(value)})
 
 
+def _quotas(value: object) -> FrozenMap[str, int]:
+    return validation.map_of(validation.text, partial(_whole, 0), pairs(value) if isinstance(value, str) else value)
+
+
 def _improvements(value: Any) -> Sequence[str]:
     if isinstance(value, str) and value != "all":
         value = [] if value in ("none", "") else [name.strip() for name in value.split(",")]
@@ -142,6 +146,7 @@ class Scenario(Model, frozen=True, kw_only=True):
     seed: Annotated[int, partial(_whole, 0)] = 0
 
     site: Annotated[Any, _optional(_site)] = None  # what calibration found
+    quotas: Annotated[Mapping[str, int], _quotas] = EMPTY  # what a search found: of the main resource, by queue
 
     def changed(self, settings: Mapping[str, Any]) -> "Scenario":
         """A copy with these settings, spelled with dashes or underscores. None stands for 'as it is'."""

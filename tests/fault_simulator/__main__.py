@@ -30,6 +30,7 @@ def parse_options():
     parser.add_argument(
         "--digest", action="store_true", help="print a hash of each seed's decisions, to compare builds"
     )
+    parser.add_argument("--careful", action="store_true", help="check the invariants after every move")
     parser.add_argument("--keep-going", action="store_true", help="report each kind of fault once, and carry on")
     return parser.parse_args()
 
@@ -53,7 +54,7 @@ def run(options, current_seed):
         current_seed.value = seed
         digest = hashlib.sha256() if options.digest else None
         try:
-            n_calls += run_seed(seed, options.dense, options.features, digest)
+            n_calls += run_seed(seed, options.dense, options.features, digest, options.careful)
             outcome = ""
         except FaultError as fault:
             outcome = scripts.kind_of(fault.__cause__)
@@ -89,6 +90,7 @@ def main():
     if child.exitcode not in (0, FAULTS_FOUND):
         ending = "hangs" if child.is_alive() else f"ended with status {child.exitcode}"
         print(f"Seed {seed.value} {ending}. Replay it with: {replay_command(options, seed.value)}")
+        print("With --careful added, an invariant will often fail first, which gives a script.")
     return int(child.exitcode != 0)
 
 

@@ -55,7 +55,20 @@ def submit(host, world):
     key = pick(world, world.keys)
     if key in host.books.phase:
         host.finish(key)
-    host.submit(pick(world, world.workloads[key]))
+    versions = world.workloads[key]
+    host.submit(pick(world, versions[world.busy_queue :: len(world.queues)] if world.rng.random() < 0.8 else versions))
+
+
+@move(12, essential=True)
+def shift_demand(host, world):
+    world.busy_queue = pick(world, range(len(world.queues)))
+
+
+@move(3)
+def give_up_waiting(host, world):
+    """What the queues then leave unused, others can borrow."""
+    for key in list(host.books.waiting):
+        host.delete(key)
 
 
 @move(120, essential=True)
@@ -68,7 +81,7 @@ def settle(host, world):
     host.settle(tick(host, world), pick(world, (2, 30, 30)))
 
 
-@move(30, essential=True)
+@move(20, essential=True)
 def finish(host, world):
     if host.books.running:
         host.finish(pick(world, host.books.running))
@@ -83,6 +96,13 @@ def release(host, world):
 @move(20)
 def delete(host, world):
     host.delete(pick(world, host.books.phase))
+
+
+@move(8)
+def delete_a_head(host, world):
+    queued = host.pending(pick(world, world.queues))
+    if queued and queued is not REFUSED:
+        host.delete(queued[0])
 
 
 @move(3)
@@ -142,6 +162,13 @@ def resize(host, world):
     host.resize(key, pick(world, (0, 1, 2, 2, 3, 4, 6, 20)), pick(world, ["main"] * 9 + ["driver"]))
 
 
+@move(5, "elastic")
+def grow_the_newest(host, world):
+    """They are the first to be preempted."""
+    for key in list(host.books.running)[-3:]:
+        host.resize(key, pick(world, (3, 6, 40)), "main")
+
+
 @move(8, "elastic")
 def resize_and_fail(host, world):
     key = pick(world, host.books.running)
@@ -181,13 +208,13 @@ def reconfigure(host, world):
     host.apply(pick(world, pick(world, world.objects)))
 
 
-@move(1.5)
+@move(0.8)
 def remove(host, world):
     thing = pick(world, world.objects)[0]
     host.remove(type(thing).__name__, name_of(thing))
 
 
-@move(1.5, essential=True)
+@move(4, essential=True)
 def put_back(host, world):
     for versions in world.objects if len(host.books.objects) < len(world.objects) else ():
         if (type(versions[0]).__name__, name_of(versions[0])) not in host.books.objects:

@@ -31,20 +31,22 @@ def choose_moves(world, count, dense):
     return rng.choices([move.make for move in moves], weights, k=count)
 
 
-def live(host, world, moves):
+def live(host, world, moves, careful):
     objects = [world.rng.choice(versions) for versions in world.objects]
     world.rng.shuffle(objects)
     for thing in objects:
         host.apply(thing)
     for move in moves:
         move(host, world)
+        if careful:
+            host.audit("invariants")
     host.drop_twin()
     host.audit("invariants")
     host.audit("nothing_is_lost")
     host.audit("all_that_fits_starts", host.now + 10_000)
 
 
-def run_seed(seed, dense=False, features=FEATURES, digest=None):
+def run_seed(seed, dense=False, features=FEATURES, digest=None, careful=False):
     """Return the number of calls made, or raise FaultError. A dense run is short, and audits far more often."""
     world = World(random.Random(seed), features)
     n_lives, n_moves = (3, 300) if dense else (12, 2500)
@@ -53,7 +55,7 @@ def run_seed(seed, dense=False, features=FEATURES, digest=None):
         for _ in range(n_lives):
             host = Host(world.config(), digest)
             try:
-                live(host, world, choose_moves(world, n_moves, dense))
+                live(host, world, choose_moves(world, n_moves, dense), careful)
             except Exception as error:
                 raise FaultError(seed, host) from error
             n_calls += host.n_calls

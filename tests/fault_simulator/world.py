@@ -29,15 +29,22 @@ class World:
     def __init__(self, rng, allowed=FEATURES):
         self.rng = rng
         self.features = {name for name in FEATURES if name in allowed and rng.random() < FEATURES[name]}
-        self.queues = QUEUES[: rng.choice([1, 2, 2, 3, 3, 4, 4, 4])]
+        self.queues = QUEUES[: rng.choice([1, 2, 2, 2, 3, 3, 4, 4])]
         self.most_quota, self.most_pods = rng.choice([(4, 2), (8, 2), (8, 4), (16, 4)])
         self.contended = rng.random() < 0.6  # one tree, in which most queues preempt
+        self.strategies = [
+            "BestEffortFIFO",
+            "StrictFIFO",
+            "Backfill",
+            *[rng.choice(["BestEffortFIFO", "Backfill"])] * 3,
+        ]
         self.keys = [f"w{index}" for index in range(rng.choice([6, 12, 24, 24, 48]))]
         self.nodes = [f"n{index}" for index in range(N_NODES)]
         # For each object, the versions of it that may be applied.
         self.objects = [[make(name) for _ in range(4)] for make, names in self._makers() for name in names]
         self.shapes = [self._pod_sets() for _ in range(rng.choice([3, 10, 30]))]
-        self.workloads = {key: [self._workload(key) for _ in range(8)] for key in self.keys}
+        self.workloads = {key: [self._workload(key, queue) for queue in self.queues * 3] for key in self.keys}
+        self.busy_queue = 0  # the index of the one that gets most arrivals for now, and so comes to borrow
 
     def config(self):
         rng = self.rng
@@ -77,7 +84,9 @@ class World:
     def _queue(self, name):
         rng = self.rng
         selector = Selector({"tier": "gold"} if "namespaces" in self.features and rng.random() < 0.15 else {})
-        queue = random_queue(rng, name, stop_policy=rng.choice(["None"] * 16 + STOP_POLICIES), namespaces=selector)
+        queue = random_queue(
+            rng, name, self.strategies, stop_policy=rng.choice(["None"] * 16 + STOP_POLICIES), namespaces=selector
+        )
         if self.contended:
             eager = replace(queue.preemption, reclaim=rng.choice(["Any", "Any", "LowerPriority"]))
             queue = replace(queue, cohort=rng.choice(["c0", "c0", "c0", "c1"]), preemption=eager)
@@ -134,9 +143,9 @@ class World:
             return replace(driver, count=1, topology=together), replace(main, topology=together)
         return driver, main
 
-    def _workload(self, key):
+    def _workload(self, key, queue):
         rng = self.rng
-        fields = {"queue": rng.choice(self.queues), "priority": rng.choice([0, 0, 1, 1, 2, 3])}
+        fields = {"queue": queue, "priority": rng.choice([0, 0, 1, 1, 2, 3])}
         fields["max_runtime"] = rng.choice([None, 5.0, 20.0])
         if rng.random() < 0.3:
             fields["created"] = rng.randrange(5)

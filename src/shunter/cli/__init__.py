@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from shunter.cli import explain, plan, replay, simulate
+from shunter.cli import audit, dump, explain, plan, replay, simulate
 from shunter.cli.commands import Commands
 
 app = typer.Typer(
@@ -33,14 +33,18 @@ def _shunter(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Make Kueue's scheduling decisions offline, from manifests, dumps and job traces."""
+    """Make Kueue's scheduling decisions from manifests, dumps, job traces or a live cluster."""
 
 
-for _module in (plan, explain, replay, simulate):
+for _module in (plan, explain, audit, dump, replay, simulate):
     _module.register(app)
 
 
 def main() -> None:
+    run(sys.argv[1:], "shunter")
+
+
+def run(words: list[str], name: str, access: object = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal can't spell is no reason to stop.
-    app(prog_name="shunter")
+    app(words, prog_name=name, obj=access)

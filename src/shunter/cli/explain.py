@@ -1,13 +1,27 @@
 """`shunter explain`."""
 
 import os
+import time
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from shunter.cli.commands import SeveralValues
-from shunter.cli.dry_runs import LIST_LIMIT, AsJson, Changes, Files, ListAll, load, no_collections
-from shunter.errors import InvalidInputError
+from shunter.cli.dry_runs import (
+    LIST_LIMIT,
+    AsJson,
+    At,
+    Changes,
+    Files,
+    ListAll,
+    no_collections,
+    read_source,
+    stages,
+    time_at,
+)
+from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
+from shunter.errors import InvalidInputError, UnknownKeyError
 
 
 def register(app: typer.Typer) -> None:
@@ -15,29 +29,40 @@ def register(app: typer.Typer) -> None:
 
 
 def explain(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A Workload or its job, as NAME or NAMESPACE/NAME.")],
-    files: Files,
+    files: Files = None,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Where to look for NAME.")] = None,
     changes: Changes = None,
+    at: At = None,
     as_json: AsJson = False,
     list_all: ListAll = False,
+    live: Live = False,
+    kube_context: KubeContext = None,
+    kubeconfig: Kubeconfig = None,
 ) -> None:
     """Say why a workload waits, and what would admit it."""
     from shunter.cli.console import print_json
     from shunter.cli.explain_text import print_diagnosis
     from shunter.cli.page import Page
+    from shunter.cli.recorded import find_record, record_json
     from shunter.plan.as_json import diagnosis_json
     from shunter.plan.diagnosis import diagnose, find_key
     from shunter.plan.dry_run import dry_run
 
-    if os.path.exists(name) and not os.path.exists(last := files[-1]) and not last.suffix and str(last) != "-":
+    if files and os.path.exists(name) and not (os.path.exists(last := files[-1]) or last.suffix or str(last) == "-"):
         raise InvalidInputError(f"there is no file {last}; if that is the workload's name, it goes first")
+    access = access_of(context)
     with no_collections():
-        clusters = load(files, changes)
-        key = find_key(clusters[-1], name, namespace)
-        run = dry_run(clusters)
-    diagnosis = diagnose(run, key)
+        source = read_source(files, access)
+        clusters, key = stages(source, changes), None
+        if source.namespace and not namespace:  # As with kubectl, the context's namespace goes first.
+            with suppress(UnknownKeyError):
+                key = find_key(clusters[-1], name, source.namespace)
+        key = key or find_key(clusters[-1], name, namespace)
+        run = dry_run(clusters, time_at(at, source.cluster, live=access is not None))
+    diagnosis, record = diagnose(run, key), find_record(source.cluster, key)
     if as_json:
-        print_json(diagnosis_json(run, diagnosis))
+        print_json(diagnosis_json(run, diagnosis) | {"recorded": record and record_json(record)})
     else:
-        print_diagnosis(Page(None if list_all else LIST_LIMIT), run, diagnosis)
+        print_diagnosis(Page(None if list_all else LIST_LIMIT), run, diagnosis, record, time.time())

@@ -2,6 +2,8 @@
 
 from shunter.cli.page import Page
 from shunter.cli.plan_text import PREEMPTION_REASONS, causes, print_admission
+from shunter.cli.recorded import print_record
+from shunter.kube.recorded import Record
 from shunter.model.quantity import format_quantity
 from shunter.plan.diagnosis import Diagnosis
 from shunter.plan.dry_run import DryRun
@@ -11,17 +13,32 @@ _VERDICTS = {
     "finished": ("has finished.", ""),
     "replaced": ("would be replaced by a larger slice.", ""),
     "running": ("is running.", "green"),
+    "reserved": ("holds quota, but may not start yet.", "yellow"),
     "would-start": ("would start now.", "green"),
     "waiting": ("is waiting, and can run once there is room for it.", "yellow"),
     "never": ("can never run as configured.", "red"),
 }
 
 
-def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis) -> None:
+def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis, record: Record | None, now: float) -> None:
+    _print_state(page, run, diagnosis, record)
+    if record is not None:
+        print_record(page, record, now)
+    if diagnosis.reason is not None and diagnosis.admission is None:
+        _print_obstacles(page, run, diagnosis, diagnosis.reason)
+
+
+def _print_state(page: Page, run: DryRun, diagnosis: Diagnosis, record: Record | None) -> None:
     key, reason = diagnosis.key, diagnosis.reason
     verdict, colour = _VERDICTS[diagnosis.verdict]
     if diagnosis.verdict == "waiting" and key not in diagnosis.line:
         verdict = "is being held back."
+    elif diagnosis.verdict == "running":
+        pods = record.conditions.get("PodsReady") if record else None
+        if record is not None and record.is_reserved:
+            verdict, colour = _VERDICTS["reserved"]
+        elif pods is not None and not pods.holds:
+            verdict, colour = "is admitted, but not all its pods are ready.", "yellow"
     page.heading(f"{key} {verdict}", colour)
     if key in run.outcome.loop:
         page.line(f"It is in an eviction loop: {page.names(run.outcome.loop, 10)} would go on evicting each other.")
@@ -30,11 +47,17 @@ def print_diagnosis(page: Page, run: DryRun, diagnosis: Diagnosis) -> None:
     if diagnosis.victims:
         page.line(f"It would evict {page.names(diagnosis.victims, 10)}.")
     if diagnosis.admission is not None:
-        page.line(f"ClusterQueue {diagnosis.admission.queue} admits it:")
+        verb = "admits it" if colour == "green" else "gives it"
+        page.line(f"ClusterQueue {diagnosis.admission.queue} {verb}:")
         print_admission(page, run, diagnosis.admission, indent=4)
-    if reason is None:
-        return
-    _print_place(page, run, diagnosis, reason)
+    if reason is not None and diagnosis.admission is not None:
+        page.line(f"{reason.message[:1].upper()}{reason.message[1:]}.")
+    elif reason is not None:
+        _print_place(page, run, diagnosis, reason)
+
+
+def _print_obstacles(page: Page, run: DryRun, diagnosis: Diagnosis, reason: Reason) -> None:
+    key = diagnosis.key
     page.heading("What stops it")
     for cause in page.some(causes(reason)):
         page.line(cause)

@@ -1,0 +1,1 @@
+"""What is wrong in a cluster now. docs/audit.md describes the findings."""

@@ -7,7 +7,11 @@ KERNELS := $(shell find kernels -name '*.pyx' -o -name '*.pxd')
 # Arguments for pytest, such as BENCH='-k throughput --benchmark-autosave'.
 BENCH ?=
 
-.PHONY: demo test test-cluster lint bench sanitize build tools clean
+# How long the fault simulator runs, plain and under the sanitizers, such as SOAK='--calls 1e8 --seed 5000'.
+SOAK ?= --seconds 60
+SOAK_SANITIZED ?= --seconds 60
+
+.PHONY: demo test test-cluster lint bench soak soak-sanitized sanitize sanitized-build build tools clean
 
 demo: build
 	$(BIN)/shunter demo --report demo-report.html
@@ -35,14 +39,25 @@ lint: tools
 bench: tools
 	$(BIN)/pytest -qs bench --benchmark-columns=min,median,rounds $(BENCH)
 
+soak: soak-sanitized
+	PYTHONPATH=tests $(BIN)/python -m fault_simulator $(SOAK)
+	$(BIN)/pytest -q -m soak
+
 # A second copy of the package, with bounds checks, ASan and UBSan. Needs GCC. Python's own allocator would hide
 # overruns, and Python never frees all that it has.
-sanitize: tools
+SANITIZED = PYTHONPATH="$(abspath build/sanitize/lib):tests" PYTHONMALLOC=malloc NUMBA_BOUNDSCHECK=1 \
+	ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)"
+
+sanitized-build: tools
 	SHUNTER_SANITIZE=1 $(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize/lib
-	PYTHONPATH="$(abspath build/sanitize/lib)" PYTHONMALLOC=malloc NUMBA_BOUNDSCHECK=1 ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest -q --capture=sys \
+
+sanitize: sanitized-build
+	$(SANITIZED) $(BIN)/pytest -q --capture=sys \
 	tests/core tests/topology tests/scheduling_queue tests/test_state_machine.py tests/test_conformance.py
+
+soak-sanitized: sanitized-build
+	$(SANITIZED) $(BIN)/python -m fault_simulator $(SOAK_SANITIZED)
 
 build: $(VENV)/.built
 tools: build $(VENV)/.tools

@@ -1,15 +1,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from shunter._kernels.admissions import Decisions
-from shunter._kernels.cycle import Cycle
-from shunter._kernels.ledger import Ledger
+from shunter._kernels.cycle.cycle import Cycle
+from shunter._kernels.state.admissions import Decisions
+from shunter._kernels.state.store import Store
 from shunter.model.workloads import Workload
 
 class Core:
-    _ledger: Ledger
+    _store: Store
     _cycle: Cycle
-    def __init__(self, ledger: Ledger, adopt: Callable[[Workload], None]) -> None: ...
+    def __init__(self, cycle: Cycle, adopt: Callable[[Workload], None]) -> None: ...
+    def _replace(self, cycle: Cycle, adopt: Callable[[Workload], None]) -> None: ...
     def _exclusively(
         self, function: Callable[..., Any], arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Any: ...

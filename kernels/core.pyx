@@ -4,10 +4,8 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.math cimport isfinite
 
-from shunter._kernels.admissions cimport Decisions
-from shunter._kernels.cycle cimport Cycle
-from shunter._kernels.intake cimport Intake
-from shunter._kernels.ledger cimport Ledger
+from shunter._kernels.state.lifecycle cimport enqueue, release
+from shunter._kernels.state.waiting cimport AS_ITS_CLASS
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
@@ -23,52 +21,73 @@ cdef double checked_time(object now) except? -1:
     return checked("now", seconds, now)
 
 
+cdef inline int require_idle(Core core) except -1:
+    # The kernels call back into Python, where another thread or a finaliser could get in.
+    if core.busy:
+        raise StateError("the Scheduler is in the middle of another call; it serves one thread and can't be re-entered")
+    return 0
+
+
+cdef inline int lock(Core core) except -1:
+    require_idle(core)
+    if core._store is None:
+        raise StateError("Scheduler.__init__ was not called")
+    core.busy = True
+    return 0
+
+
 cdef class Core:
-    cdef readonly Ledger _ledger
-    cdef readonly Cycle _cycle
-    cdef Intake intake
-    cdef object _adopt
-    cdef bint busy
-
-    def __init__(self, Ledger ledger not None, adopt):
-        if self._ledger is not None:
+    def __init__(self, Cycle cycle not None, adopt):
+        if self._store is not None:
             raise StateError("a Scheduler can be initialised only once")
-        self._cycle = Cycle(ledger)
-        self.intake = Intake(ledger)
-        self._adopt = adopt
-        self._ledger = ledger
+        self._replace(cycle, adopt)
 
-    cdef inline int lock(self) except -1:
-        # The kernels call back into Python, where another thread or a finaliser could get in.
-        if self.busy:
-            raise StateError(
-                "the Scheduler is in the middle of another call; it serves one thread and can't be re-entered"
-            )
-        if self._ledger is None:
-            raise StateError("Scheduler.__init__ was not called")
-        self.busy = True
-        return 0
+    def _replace(self, Cycle cycle not None, adopt):
+        """Take on another state."""
+        require_idle(self)
+        self._cycle, self._store, self._adopt, self.intake = cycle, cycle.store, adopt, Intake(cycle.store)
 
-    cdef inline int enter(self) except -1:
-        self.lock()
+    cdef int enter(self) except -1:
+        lock(self)
         try:
             return self.intake.flush()
         except BaseException:
             self.busy = False
             raise
 
+    cdef int leave(self) except -1:
+        """Roll back whatever the call has left on trial, as a question does, or an interrupted cycle."""
+        try:
+            return self._cycle.conclude() if self._cycle.n_attempts or self._store.trial.size else 0
+        finally:
+            self.busy = False
+
+    cdef Slot add_row(self, object like, str key, int32_t priority, double created, double runtime):
+        cdef Slot slot = self._store.new_row(like, key, priority, created, runtime)
+        enqueue(self._store, slot, AS_ITS_CLASS)
+        return slot
+
+    cdef int run_cycles(self, double now, long long max_cycles, Decisions decisions) except -1:
+        while True:
+            self._cycle.run(now, decisions)
+            decisions.changed = decisions.changed and self._cycle.has_work()
+            max_cycles -= 1
+            if not (decisions.changed and max_cycles):
+                return 0
+            PyErr_CheckSignals()
+
     def _exclusively(self, function, tuple arguments, dict keywords):
         self.enter()
         try:
             return function(self, *arguments, **keywords)
         finally:
-            self.busy = False
+            self.leave()
 
     def submit(self, workload):
         """Add a workload, or update the one with its key. O(log n)."""
         if not PyObject_TypeCheck(workload, <PyTypeObject*>workload_type):
             raise InvalidInputError(f"submit takes a Workload, not {workload!r:.80}")
-        self.lock()
+        lock(self)
         try:
             if not self.intake.submit(workload):
                 self._adopt(workload)
@@ -77,7 +96,7 @@ cdef class Core:
 
     def finish(self, key):
         """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
-        self.lock()
+        lock(self)
         try:
             self.intake.depart(key, True)
         finally:
@@ -85,7 +104,7 @@ cdef class Core:
 
     def delete(self, key):
         """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""
-        self.lock()
+        lock(self)
         try:
             self.intake.depart(key, False)
         finally:
@@ -95,56 +114,45 @@ cdef class Core:
         """Report that an evicted workload has stopped. Its quota is free, and it waits again. O(log n)."""
         self.enter()
         try:
-            self._ledger.release(self._ledger.slot(key))
+            release(self._store, self._store.slot(key))
         finally:
-            self.busy = False
+            self.leave()
 
     def cycle(self, now):
         """Try the head of every queue once, at `now` in seconds, and return the Decisions."""
         cdef double time = checked_time(now)
+        cdef Decisions decisions = Decisions.__new__(Decisions)
         self.enter()
         try:
-            return self._cycle.run(time)
+            self._cycle.run(time, decisions)
+            return decisions
         finally:
-            self.busy = False
+            self.leave()
 
     def _settle(self, now, long long max_cycles):
         cdef double time = checked_time(now)
-        cdef Decisions merged, decisions
+        cdef Decisions decisions = Decisions.__new__(Decisions)
         self.enter()
         try:
-            merged = decisions = self._cycle.run(time)
-            while decisions.changed and max_cycles > 1 and self.has_work():
-                PyErr_CheckSignals()
-                max_cycles -= 1
-                decisions = self._cycle.run(time)
-                merged.admitted += decisions.admitted
-                merged.preempted += decisions.preempted
-                merged.evicted += decisions.evicted
-                merged.replaced.update(decisions.replaced)
-            return merged
+            self.run_cycles(time, max_cycles, decisions)
+            return decisions
         finally:
-            self.busy = False
-
-    cdef bint has_work(self) except -1:
-        cdef Ledger ledger = self._ledger
-        ledger.tree.refresh()
-        return ledger.pending.has_head() or bool(ledger.repairs or ledger.suspects or ledger.trimmed)
+            self.leave()
 
     @property
     def ready(self):
         """Whether a cycle has a head to try or something to report. It stays true while a head is blocked."""
         self.enter()
         try:
-            return self.has_work()
+            return self._cycle.has_work()
         finally:
-            self.busy = False
+            self.leave()
 
     def __len__(self):
-        return 0 if self._ledger is None else self._ledger.table.keys.size
+        return 0 if self._store is None else self._store.table.keys.size
 
     def __contains__(self, key):
-        return self._ledger is not None and isinstance(key, str) and self._ledger.table.keys.find(key) >= 0
+        return self._store is not None and isinstance(key, str) and self._store.table.keys.find(key) >= 0
 
     def __bool__(self):
         return True

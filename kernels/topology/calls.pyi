@@ -1,4 +1,4 @@
-from shunter._kernels.placer import Placer
+from shunter._kernels.base.placer import Placer
 from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.usage import GangLayout
 from shunter.results import PlacementFailure

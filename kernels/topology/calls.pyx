@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from shunter._kernels.placer cimport Ask, Layout, Placer
+from shunter._kernels.base.placer cimport Ask, Layout, Placer
 
 
 @cython.final
@@ -21,7 +21,7 @@ cdef class GangRequest:
         if self.asks == NULL:
             raise MemoryError
         for set_index, flavor, count in asks:
-            self.asks[self.n_asks] = Ask(set_index, flavor, count)
+            self.asks[self.n_asks] = Ask(set_index, flavor, count, False)
             self.n_asks += 1
 
     def __dealloc__(self):

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from shunter._kernels.placer cimport Ask, Layout
+from shunter._kernels.base.placer cimport Ask, Layout
 
 
 cdef class PodKind:

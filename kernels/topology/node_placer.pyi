@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 
-from shunter._kernels.placer import Placer
+from shunter._kernels.base.placer import Placer
 from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.inventory import Inventory
 from shunter._kernels.topology.solver import Solver

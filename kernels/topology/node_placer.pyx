@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport INT32_MAX, int64_t
 
-from shunter._kernels.placer cimport Ask, Layout, Placer
+from shunter._kernels.base.placer cimport Ask, Layout, Placer
 from shunter._kernels.topology.solver cimport Solver
 from shunter._kernels.topology.search cimport GangSearch, new_search
 from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
@@ -117,7 +117,7 @@ cdef class NodePlacer(Placer):
         if not empty:
             self.usage.flush()
             return self.place_one(compiled, asks, LIVE)
-        if not (compiled.empty_version == self.version and last.part == asks.part and last.flavor == asks.flavor
+        if not (compiled.empty_version == self.version and last.set_index == asks.set_index and last.flavor == asks.flavor
                 and last.count == asks.count):
             compiled.empty_layout = self.place_one(compiled, asks, EMPTY)
             compiled.empty_version, last[0] = self.version, asks[0]
@@ -127,7 +127,7 @@ cdef class NodePlacer(Placer):
         cdef Tree tree = <Tree>self.trees[ask.flavor]
         if tree is None:
             return None
-        cdef PodSetRequest request = <PodSetRequest>gang.requests[ask.part]
+        cdef PodSetRequest request = <PodSetRequest>gang.requests[ask.set_index]
         sets = self.solver.solve(tree, ask.flavor, plane, request, None, ask.count, None)
         return None if sets is None else new_layout(sets)
 
@@ -145,7 +145,7 @@ cdef class NodePlacer(Placer):
         if not empty:
             self.usage.flush()
         return tree is not None and self.solver.fits(
-            tree, EMPTY if empty else LIVE, <PodSetRequest>(<Gang>gang).requests[asks.part], None, asks.count
+            tree, EMPTY if empty else LIVE, <PodSetRequest>(<Gang>gang).requests[asks.set_index], None, asks.count
         )
 
     cdef Layout repair(self, object gang, Ask* asks, int n_asks, Layout current, str host):

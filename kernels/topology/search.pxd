@@ -1,6 +1,6 @@
 # Placing several pod sets, growing and repairing: each step sees the pods of the steps before it.
 
-from shunter._kernels.placer cimport Ask
+from shunter._kernels.base.placer cimport Ask
 from shunter._kernels.topology.solver cimport Solver
 from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
 from shunter._kernels.topology.usage cimport GangLayout, PlacedSet
@@ -15,6 +15,7 @@ cdef class PodSetGroup:
     cdef readonly PodSetRequest leader
     cdef readonly int count  # of workers
     cdef readonly tuple within  # the domain that new pods were last confined to, or None
+    cdef bint kept_late          # see Ask
     cdef PlacedSet kept          # the workers that stay where they are
     cdef PlacedSet kept_leader
 

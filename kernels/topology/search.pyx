@@ -2,7 +2,7 @@
 
 cimport cython
 
-from shunter._kernels.placer cimport Ask
+from shunter._kernels.base.placer cimport Ask
 from shunter._kernels.topology.solver cimport Solver
 from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
 from shunter._kernels.topology.usage cimport GangLayout, PlacedSet, new_layout, new_placed_set
@@ -26,7 +26,7 @@ cdef GangSearch new_search(
     cdef int index, at
     search.solver, search.plane, search.groups, search.charged = solver, plane, [], []
     for index in range(n_asks):
-        request = gang.requests[asks[index].part]
+        request = gang.requests[asks[index].set_index]
         for group in search.groups:
             if (grouped and request.group is not None and group.workers.group == request.group
                     and group.flavor == asks[index].flavor):
@@ -38,7 +38,7 @@ cdef GangSearch new_search(
         else:
             group = PodSetGroup.__new__(PodSetGroup)
             group.flavor, group.workers, group.count = asks[index].flavor, request, asks[index].count
-            group.tree = trees[group.flavor]
+            group.tree, group.kept_late = trees[group.flavor], asks[index].kept_late
             at = len(search.groups)
             while at and names[(<PodSetGroup>search.groups[at - 1]).flavor] > names[group.flavor]:
                 at -= 1
@@ -99,9 +99,11 @@ cdef class GangSearch:
             if group.tree is None:
                 self.failed = group
                 return None
-            if previous is not None:  # Running pods go first, lest an earlier pod set grow into their room.
+            if previous is not None and not group.kept_late:
                 self.keep(group, previous)
         for group in self.groups:
+            if previous is not None and group.kept_late:
+                self.keep(group, previous)
             if group.kept is not None:
                 sets = self.grow(group)
             else:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.placer cimport Layout
+from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.topology.gang cimport PodKind
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 
-from shunter._kernels.placer import Layout
+from shunter._kernels.base.placer import Layout
 from shunter._kernels.topology.gang import PodKind
 from shunter._kernels.topology.tree import Site
 

@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.placer cimport Layout
+from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.topology.gang cimport PodKind
 from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, int128
 

@@ -1,6 +1,6 @@
 """The admission core's public face."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -11,18 +11,21 @@ from shunter._arguments import checked
 from shunter._core import adoption, reasons, status
 from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
-from shunter._kernels import audit, repairs, requests
-from shunter._kernels.admissions import Admission, Decisions, Eviction
-from shunter._kernels.queues import Queue
-from shunter._kernels.workloads import Slot
-from shunter.errors import InvalidInputError, UnknownKeyError
+from shunter._core.reports import ReportCalls
+from shunter._kernels.cycle import diagnosis
+from shunter._kernels.persist import invariants
+from shunter._kernels.state import edits, requests
+from shunter._kernels.state.admissions import Admission, Decisions, Eviction
+from shunter._kernels.state.queues import Queue
+from shunter._kernels.state.workloads import Slot
+from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node
 from shunter.model.config import Config, to_config
 from shunter.model.frozen import FrozenMap
+from shunter.model.quantity import Amount, to_base
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload
-from shunter.preemption import EvictionCalls
 from shunter.results import CohortStatus, QueueStatus, Reason, State
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ T = TypeVar("T")
 _KIND_NAMED = {kind.__name__: kind for kind in (*KINDS, Workload)}
 
 
-class Scheduler(EvictionCalls):
+class Scheduler(ReportCalls):
     """Decides which workloads start and which make room. It reads no clock and serves one thread.
 
     >>> from shunter import ClusterQueue, Workload
@@ -48,7 +51,7 @@ class Scheduler(EvictionCalls):
     def __init__(self, config: Config | Mapping[str, Any] | None = None) -> None:
         """`config` is a Config, or a mapping spelled like Kueue's Configuration."""
         catalog = Catalog(to_config(config))
-        super().__init__(catalog.ledger, partial(adoption.adopt, catalog))
+        super().__init__(catalog.cycle, partial(adoption.adopt, catalog))
         self._catalog = catalog
 
     def __repr__(self) -> str:
@@ -61,7 +64,7 @@ class Scheduler(EvictionCalls):
     def apply(self, thing: object) -> None:
         """Create or update any model object. What it refers to need not exist yet."""
         if isinstance(thing, Workload):
-            EvictionCalls.submit(self, thing)
+            ReportCalls.submit(self, thing)
         elif type(thing) in KINDS:
             self._exclusively(lambda _: self._catalog.apply(thing), (), {})
         else:
@@ -72,7 +75,7 @@ class Scheduler(EvictionCalls):
         """Remove an object; a namespaced one is named "namespace/name". What runs by it keeps running."""
         kind, name = _kind(kind), checked("name", text, name)
         if kind is Workload:
-            EvictionCalls.delete(self, name)
+            ReportCalls.delete(self, name)
         else:
             self._exclusively(lambda _: self._catalog.remove(kind, name), (), {})
 
@@ -81,15 +84,15 @@ class Scheduler(EvictionCalls):
         self, key: str, *, priority: int | None = None, queue: str | None = None, active: bool | None = None
     ) -> None:
         """Change a workload by its key. Deactivating a running one has the next cycle evict it. O(log n)."""
-        slot = self._ledger.slot(key)
+        slot = self._store.slot(key)
         changes = {"priority": priority, "queue": queue, "active": active}
         workload = replace(slot.workload, **{field: value for field, value in changes.items() if value is not None})
-        self._ledger.revise(slot, workload, slot.reclaimed)
+        edits.update(self._store, slot, workload, slot.reclaimed)
 
     @exclusive
     def reclaim(self, key: str, count: int, pod_set: str | None = None) -> None:
         """Report that `count` pods of a pod set, in all, are done, so that their quota is free."""
-        slot = self._ledger.slot(key)
+        slot = self._store.slot(key)
         chosen, done = _pod_set(slot, pod_set), slot.reclaimed or {}
         count = checked(f"workload {key!r}: count", integer, count)
         if not done.get(chosen.name, 0) <= count <= max(chosen.count, done.get(chosen.name, 0)):
@@ -97,7 +100,7 @@ class Scheduler(EvictionCalls):
                 f"workload {key!r}: count: {count} is not between the {done.get(chosen.name, 0)} pods reclaimed so far "
                 f"and the {chosen.count} of pod set {chosen.name!r}"
             )
-        self._ledger.revise(slot, slot.workload, FrozenMap({**done, chosen.name: count}))
+        edits.update(self._store, slot, slot.workload, FrozenMap({**done, chosen.name: count}))
 
     @exclusive
     def resize(self, key: str, count: int, pod_set: str | None = None) -> None:
@@ -105,12 +108,12 @@ class Scheduler(EvictionCalls):
 
         Its pods stay where they are, and a cycle reports the new size as an Admission with `revised` set.
         """
-        slot = self._ledger.slot(key)
+        slot = self._store.slot(key)
         chosen = _pod_set(slot, pod_set)
         count = checked(f"workload {key!r}: count", partial(integer, least=0), count)
         resized = replace(chosen, count=count, min_count=chosen.min_count and (min(chosen.min_count, count) or None))
         pod_sets = tuple(resized if each is chosen else each for each in slot.workload.pod_sets)
-        requests.resize(self._ledger, slot, replace(slot.workload, pod_sets=pod_sets))
+        edits.resize(self._store, slot, replace(slot.workload, pod_sets=pod_sets))
 
     @exclusive
     def fail_node(self, name: str) -> Decisions:
@@ -119,7 +122,7 @@ class Scheduler(EvictionCalls):
         Returns the evictions of those that had already lost another node.
         """
         node = self._catalog.remove(Node, checked("name", text, name))
-        return repairs.fail_host(self._ledger, node.labels.get(HOSTNAME, node.name))
+        return requests.fail_host(self._store, node.labels.get(HOSTNAME, node.name))
 
     def settle(self, now: float, max_cycles: int = 2**31 - 1) -> Decisions:
         """Cycle until nothing changes, and return all the decisions together.
@@ -130,54 +133,54 @@ class Scheduler(EvictionCalls):
 
     @exclusive
     def state(self, key: str) -> State:
-        return self._ledger.pending.state_of(self._ledger.slot(key))
+        return self._store.waiting.state_of(self._store.slot(key))
 
     @exclusive
     def workload(self, key: str) -> Workload:
         """The workload as it was last submitted, updated or resized."""
-        return self._ledger.slot(key).workload
+        return self._store.slot(key).workload
 
     @exclusive
     def admission(self, key: str) -> Admission | None:
         """What a running or stopping workload holds; None for one that waits."""
-        return self._ledger.slot(key).admission
+        return self._store.slot(key).admission
 
     @exclusive
     def keys(self, state: State | None = None) -> list[str]:
         """The keys of all workloads, or of those in one state, in order of submission. O(workloads)."""
         if state is not None:
             checked("state", partial(one_of, get_args(State)), state)
-        state_of = self._ledger.pending.state_of
-        return [slot.key for slot in self._ledger.in_order() if state is None or state == state_of(slot)]
+        state_of = self._store.waiting.state_of
+        return [slot.key for slot in self._store.in_order() if state is None or state == state_of(slot)]
 
     @exclusive
     def pending(self, queue: str) -> list[str]:
         """The keys of a ClusterQueue's active and parked workloads, head first."""
-        return [slot.key for slot in self._ledger.pending.in_order(self._queue(queue))]
+        return [slot.key for slot in self._store.waiting.in_order(self._queue(queue))]
 
     @exclusive
     def running(self, queue: str) -> list[str]:
         """The keys of a ClusterQueue's running and stopping workloads, in the order that they would be evicted."""
-        return [slot.key for slot in self._ledger.running_in(self._queue(queue))]
+        return [slot.key for slot in self._store.running_in(self._queue(queue))]
 
     @exclusive
     def objects(self, kind: type[T] | str) -> list[T]:
         """The objects of one kind, in the order that they were first applied."""
         if _kind(kind) is Workload:
-            workloads: list[Any] = [slot.workload for slot in self._ledger.in_order()]
+            workloads: list[Any] = [slot.workload for slot in self._store.in_order()]
             return workloads
         return list(self._catalog.objects[_kind(kind)].values())
 
     @exclusive
     def explain(self, key: str) -> Reason:
         """Why a workload waits, as things stand. Changes nothing."""
-        return reasons.explain(self._catalog, self._cycle, self._ledger.slot(key))
+        return reasons.explain(self._catalog, self._store.slot(key))
 
     @exclusive
     def queue_status(self, name: str) -> QueueStatus:
         """A ClusterQueue's usage, borrowing, share and counts. Its cost doesn't depend on the number of workloads."""
         queue = self._queue(name)
-        return status.queue_status(queue, self._ledger.pending.n_waking(queue))
+        return status.queue_status(queue, self._store.waiting.n_waking(queue))
 
     @exclusive
     def cohort_status(self, name: str) -> CohortStatus:
@@ -226,9 +229,43 @@ class Scheduler(EvictionCalls):
     def check_invariants(self) -> None:
         """Recompute all derived state and raise AssertionError where it differs. Slow; for tests."""
         queues = list(self._catalog.named_queues.values())
-        layouts = audit.check(self._ledger, queues, list(self._catalog.cohorts.values()))
+        layouts = invariants.check(self._store, queues, list(self._catalog.cohorts.values()))
         if self._catalog.placer is not None:
             self._catalog.placer.check_invariants(layouts)
+
+    @exclusive
+    def _explain_if(self, workload: Workload, ending: Sequence[str] = ()) -> Reason:
+        """Why a waiting workload would wait if it had this spec, and those others had ended. Changes nothing."""
+        slot = self._store.slot(workload.key)
+        if slot.admission is not None or (workload.namespace, workload.queue) != (
+            slot.binding.namespace,
+            slot.binding.name,
+        ):
+            raise StateError(f"workload {workload.key!r} must be waiting, and stay in its queue")
+        variant = diagnosis.suppose(self._store, slot, workload, [self._store.slot(key) for key in ending])
+        return reasons.explain(self._catalog, variant)
+
+    @exclusive
+    def _protections(
+        self, key: str, flavor: str, resource: str, amount: Amount, holders: Sequence[str]
+    ) -> list[tuple[str, str]]:
+        """For each holder, why a workload that needs `amount` may not evict it, and the queue or cohort concerned."""
+        slot, others = self._store.slot(key), [self._store.slot(holder) for holder in holders]
+        if slot.binding.queue is None or any(other.admission is None for other in others):
+            raise StateError(f"workload {key!r} must have a queue, and the others must hold quota")
+        return diagnosis.protections(self._cycle, slot, flavor, resource, to_base(resource, amount), others)
+
+    @exclusive
+    def _heads(self) -> list[str]:
+        """The keys that the next cycle will try."""
+        heads = (self._store.waiting.next_head(queue) for queue in self._catalog.queues.values() if queue.admitting)
+        return [slot.key for slot in heads if slot is not None]
+
+    def _become(self, data: bytes) -> None:
+        """Take on the state of a snapshot, even where `__init__` has not run."""
+        catalog = Scheduler.restore(data)._catalog
+        self._replace(catalog.cycle, partial(adoption.adopt, catalog))
+        self._catalog = catalog
 
     def _queue(self, name: str) -> Queue:
         return _named("ClusterQueue", self._catalog.queues, name)

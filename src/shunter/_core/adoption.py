@@ -3,44 +3,44 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from shunter._core.catalog import Catalog
-from shunter._kernels import requests
-from shunter._kernels.admissions import Admission
-from shunter._kernels.shapes import Shape
+from shunter._kernels.state import requests
+from shunter._kernels.state.admissions import Admission
+from shunter._kernels.state.shapes import Shape
 from shunter.model.quantity import to_base
 from shunter.model.queues import ResourceFlavor
 from shunter.model.workloads import Workload
 
 Usage = Sequence[tuple[str, str, int]]  # flavor, resource, base units
-Part = tuple[int, Usage, Mapping[tuple[str, ...], int] | None]  # count, usage, domains
+Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None]  # count, usage, domains
 
 
 def adopt(catalog: Catalog, workload: Workload) -> None:
-    status, ledger = workload.status, catalog.ledger
+    status, store = workload.status, catalog.store
     assert status is not None
     if status.finished:
         return
     admission, done = None, status.reclaimable or None
     if status.queue is not None:
-        parts = [
+        held = [
             (
-                part.count,
-                [(flavor, name, to_base(name, part.usage.get(name, 0))) for name, flavor in part.flavors.items()],
-                part.domains,
+                each.count,
+                [(flavor, name, to_base(name, each.usage.get(name, 0))) for name, flavor in each.flavors.items()],
+                each.domains,
             )
-            for part in status.assignments
+            for each in status.assignments
         ]
-        admission = build_admission(catalog, workload.key, status.queue, ledger.shape_for(workload, done), parts)
-    requests.adopt(ledger, workload, done, admission)
+        admission = build_admission(catalog, workload.key, status.queue, store.shape_for(workload, done), held)
+    requests.adopt(store, workload, done, admission)
 
 
-def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, parts: Iterable[Part]) -> Admission:
+def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, held: Iterable[Held]) -> Admission:
     resolved = []
-    for count, usage, domains in parts:
-        placed = (_topology_flavor(catalog, usage), domains) if domains and usage else None
+    for count, usage, domains in held:
+        placed = (_topology_flavor(catalog, usage), domains) if domains is not None and usage else None
         if placed:
             catalog.need_placer()
         resolved.append((count, usage, placed))
-    return requests.build_admission(catalog.ledger, key, catalog.queue_named(queue), shape, resolved)
+    return requests.build_admission(catalog.store, key, catalog.queue_named(queue), shape, resolved)
 
 
 def _topology_flavor(catalog: Catalog, usage: Usage) -> str:

@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from shunter._core.compiler import compile_flavor, compile_limits, compile_shape
-from shunter._kernels.ledger import Ledger
-from shunter._kernels.queues import Flavor, Queue
-from shunter._kernels.quota import QuotaNode
-from shunter._kernels.workloads import Route
+from shunter._core.compiler import compile_flavor, compile_limits
+from shunter._core.settings import new_cycle, policy_of
+from shunter._kernels.quota.tree import QuotaNode
+from shunter._kernels.state import edits
+from shunter._kernels.state.queues import Flavor, Queue
+from shunter._kernels.state.workloads import QueueBinding
 from shunter.errors import InvalidInputError, UnknownKeyError
 from shunter.model.cluster import LimitRange, Namespace, Node, Pod, Topology
 from shunter.model.config import Config
+from shunter.model.constraints import Selector
 from shunter.model.queues import ANY_FLAVOR, ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from shunter.model.workloads import WorkloadPriorityClass
-from shunter.preemption import policy_of, rules_of
 
 if TYPE_CHECKING:
     from shunter._kernels.topology.node_placer import NodePlacer
@@ -34,8 +34,9 @@ def name_of(thing: Any) -> str:
 class Catalog:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.ledger = Ledger(rules_of(config), partial(compile_shape, config))
-        self.ledger.bind_route = self._bind
+        self.cycle = new_cycle(config)
+        self.store = self.cycle.store
+        self.store.bind = self._bind
         self.objects: dict[type, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.queues: dict[str, Queue] = {}
         # A queue also lives on for the workloads that run in it, or that name it before it is applied.
@@ -43,6 +44,7 @@ class Catalog:
         self.cohorts: dict[str, QuotaNode] = {}
         self.placer: NodePlacer | None = None
         self._flavors: dict[str, Flavor] = {ANY_FLAVOR: compile_flavor(ResourceFlavor(ANY_FLAVOR))}
+        self._selectors: dict[str, Selector] = {}  # of the queues that take only some namespaces
         self._queues_of_flavor = _Index()
         self._local_queues_of_queue = _Index()
         self._limit_ranges_of_namespace = _Index()
@@ -51,7 +53,7 @@ class Catalog:
         name = name_of(new)
         old = self.objects[type(new)].get(name)
         if isinstance(new, Node):
-            self.ledger.pending.wake(None)
+            self.store.waiting.wake(None)
         if new != old:
             if isinstance(new, Cohort):
                 self._check_parent(new)
@@ -81,12 +83,12 @@ class Catalog:
             WorkloadPriorityClass: self._priority_class_changed,
         }
         handlers[type(new or old)](name, old, new)
-        self.ledger.touch()
+        self.store.touch()
 
     def queue_named(self, name: str) -> Queue:
         queue = self.named_queues.get(name)
         if queue is None:
-            queue = self.named_queues[name] = Queue(self.ledger.tree, name)
+            queue = self.named_queues[name] = Queue(self.store.tree, name)
         return queue
 
     def missing_for(self, queue: ClusterQueue) -> list[tuple[str, str]]:
@@ -108,7 +110,8 @@ class Catalog:
                 placer.set_node(node)
             for pod in self.objects[Pod].values():
                 placer.set_pod(pod)
-            self.placer = self.ledger.placer = placer
+            self.placer = placer
+            self.store.set_placer(placer)
         return self.placer
 
     def _node_changed(self, name: str, old: Node | None, new: Node | None) -> None:
@@ -117,7 +120,7 @@ class Catalog:
                 self.placer.set_node(new)
             else:
                 self.placer.remove_node(name)
-        self.ledger.pending.wake(None)
+        self.store.waiting.wake(None)
 
     def _pod_changed(self, name: str, old: Pod | None, new: Pod | None) -> None:
         if self.placer is not None and new:
@@ -125,7 +128,7 @@ class Catalog:
         elif self.placer is not None and old:
             self.placer.remove_pod(old.namespace, old.name)
         if old and old.node:
-            self.ledger.pending.wake(None)
+            self.store.waiting.wake(None)
 
     def _topology_changed(self, name: str, old: Topology | None, new: Topology | None) -> None:
         for flavor in self.objects[ResourceFlavor].values():
@@ -143,12 +146,14 @@ class Catalog:
                 self.need_placer().remove_flavor(name)
             if name == ANY_FLAVOR or (new and not new.topology):
                 self._flavors[name] = compile_flavor(new or ResourceFlavor(name))
+        if new and new.topology and new is not old:
+            self.store.waiting.wake(None)  # as in Kueue, where it takes the path of a change to the nodes
         for queue in self._queues_of_flavor[name]:
             self._configure(self.queues[queue], self.objects[ClusterQueue][queue])
 
     def _cohort_named(self, name: str) -> QuotaNode:
         if name not in self.cohorts:
-            self.cohorts[name] = QuotaNode(self.ledger.tree, name)
+            self.cohorts[name] = QuotaNode(self.store.tree, name)
         return self.cohorts[name]
 
     def _check_parent(self, cohort: Cohort) -> None:
@@ -173,11 +178,11 @@ class Catalog:
         node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
         if node.parent is not old_parent or list(limits.items()) != old_limits or not node.is_queue:
             node.outdate_progress()
-        self.ledger.pending.reshaped()
-        self.ledger.pending.wake(node)
+        self.store.waiting.reshaped()
+        self.store.waiting.wake(node)
         if old_parent is not None and old_parent is not node.parent:
             old_parent.outdate_progress()
-            self.ledger.pending.wake(old_parent)
+            self.store.waiting.wake(old_parent)
         for cohort in (node, old_parent):
             if cohort and not (cohort.is_queue or cohort.members or cohort.name in self.objects[Cohort]):
                 del self.cohorts[cohort.name]
@@ -193,6 +198,9 @@ class Catalog:
             self._queues_of_flavor.discard(flavor, name)
         for flavor in _flavors_of(new) if new else ():
             self._queues_of_flavor.add(flavor, name)
+        self._selectors.pop(name, None)
+        if new and new.namespaces is not None and new.namespaces != Selector():
+            self._selectors[name] = new.namespaces
         self._place(queue, new.cohort if new else None, new)
         self._configure(queue, new)
         if new is None:
@@ -201,9 +209,10 @@ class Catalog:
         for key in self._local_queues_of_queue[name]:
             self._rebind(self.objects[LocalQueue][key].namespace, self.objects[LocalQueue][key].name)
         if queue.draining:
-            self.ledger.suspect(self.ledger.running_in(queue))
+            edits.watch_all(self.store, self.store.running_in(queue))
 
     def _configure(self, queue: Queue, spec: ClusterQueue | None) -> None:
+        exists = spec is not None
         complete = spec is not None and not self.missing_for(spec)
         spec = spec or ClusterQueue(queue.name)
         groups = [
@@ -211,10 +220,10 @@ class Catalog:
             for group in spec.quota
         ]
         queue.configure(
-            policy_of(spec), groups, complete and spec.stop_policy == "None", spec.stop_policy == "HoldAndDrain"
+            policy_of(spec), groups, exists, complete and spec.stop_policy == "None", spec.stop_policy == "HoldAndDrain"
         )
-        self.ledger.pending.list_queue(queue)
-        self.ledger.pending.wake(queue)
+        self.store.waiting.list_queue(queue)
+        self.store.waiting.wake(queue)
 
     def _local_queue_changed(self, key: str, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if old:
@@ -225,12 +234,13 @@ class Catalog:
         assert local is not None
         self._rebind(local.namespace, local.name)
 
-    def _namespace_changed(self, name: str, old: object, new: object) -> None:
-        for route in list(self.ledger.routes.get(name, {}).values()):
-            was_barred = route.barred
-            self._bind(route)
-            if was_barred and not route.barred and route.in_use and route.queue:
-                self.ledger.pending.wake(route.queue)
+    def _namespace_changed(self, name: str, old: Namespace | None, new: Namespace | None) -> None:
+        for binding in list(self.store.bindings.get(name, {}).values()):
+            self._bind(binding)
+        before, after = (namespace.labels if namespace else {} for namespace in (old, new))
+        for queue, selector in self._selectors.items():
+            if selector.matches(after) and not selector.matches(before):
+                self.store.waiting.wake(self.queues[queue])
 
     def _limit_range_changed(self, key: str, old: LimitRange | None, new: LimitRange | None) -> None:
         limit_range = new or old
@@ -238,38 +248,41 @@ class Catalog:
         index = self._limit_ranges_of_namespace
         (index.add if new else index.discard)(limit_range.namespace, key)
         limit_ranges = tuple(self.objects[LimitRange][each] for each in index[limit_range.namespace])
-        self.ledger.set_limit_ranges(limit_range.namespace, limit_ranges)
+        edits.set_limit_ranges(self.store, limit_range.namespace, limit_ranges)
 
     def _priority_class_changed(self, name: str, old: object, new: WorkloadPriorityClass | None) -> None:
         if new:
-            self.ledger.priorities[name] = new.value
+            self.store.priorities[name] = new.value
         else:
-            del self.ledger.priorities[name]
-        for slot in self.ledger.in_order():
+            del self.store.priorities[name]
+        for slot in self.store.in_order():
             if slot.workload.priority_class == name and slot.workload.priority is None:
-                self.ledger.revise(slot, slot.workload, slot.reclaimed)
+                edits.update(self.store, slot, slot.workload, slot.reclaimed)
 
     def _rebind(self, namespace: str | None, name: str) -> None:
-        if route := self.ledger.routes.get(namespace, {}).get(name):
-            self._bind(route)
+        if binding := self.store.bindings.get(namespace, {}).get(name):
+            self._bind(binding)
 
-    def local_queue_of(self, route: Route) -> LocalQueue | None:
-        return None if route.namespace is None else self.objects[LocalQueue].get(f"{route.namespace}/{route.name}")
+    def local_queue_of(self, binding: QueueBinding) -> LocalQueue | None:
+        return (
+            None if binding.namespace is None else self.objects[LocalQueue].get(f"{binding.namespace}/{binding.name}")
+        )
 
-    def _bind(self, route: Route) -> None:
-        """Point a route at its queue. A workload without a namespace names a ClusterQueue, whatever its selector."""
-        if route.namespace is None:
-            queue = self.queues.get(route.name)
-            self.ledger.reroute(route, queue, queue is not None, False, False)
+    def _bind(self, binding: QueueBinding) -> None:
+        """Point a binding at its queue. A workload without a namespace names a ClusterQueue, whatever its selector."""
+        if binding.namespace is None:
+            queue = self.queues.get(binding.name)
+            edits.rebind(self.store, binding, queue, queue is not None, False, False)
             return
-        local = self.local_queue_of(route)
+        local = self.local_queue_of(binding)
         spec = self.objects[ClusterQueue].get(local.cluster_queue) if local else None
-        namespace = self.objects[Namespace].get(route.namespace)
+        namespace = self.objects[Namespace].get(binding.namespace)
         matches = (
             spec and spec.namespaces is not None and spec.namespaces.matches(namespace.labels if namespace else {})
         )
-        self.ledger.reroute(
-            route,
+        edits.rebind(
+            self.store,
+            binding,
             self.queues[spec.name] if spec else None,
             bool(local and spec and local.stop_policy == "None"),
             not matches,

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from shunter._kernels.queues import Flavor
-from shunter._kernels.shapes import Shape
+from msgspec.structs import replace
+
+from shunter._kernels.state.queues import Flavor
+from shunter._kernels.state.shapes import Shape
 from shunter.model.cluster import LimitRange
 from shunter.model.config import Config
 from shunter.model.matching import flavor_exclusion
@@ -31,7 +33,9 @@ def compile_shape(
         count = max(pod_set.count - done.get(pod_set.name, 0), 0) if done else pod_set.count
         requests.append(quota_requests(pod_set, config))
         counts.append(count)
-        likeness.append((equivalence_key(pod_set), count))
+        # With partial admission off, Kueue drops the minimum when the workload is created.
+        alike = pod_set if config.gate("PartialAdmission") else replace(pod_set, min_count=None)
+        likeness.append((equivalence_key(alike), count))
         violations += resource_violations(pod_set, limit_ranges)
     return Shape(pod_sets, requests, counts, tuple(likeness), tuple(violations))
 

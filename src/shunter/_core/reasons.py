@@ -4,26 +4,26 @@ from functools import partial
 from typing import Any
 
 from shunter._core.catalog import Catalog
-from shunter._kernels.cycle import Cycle
-from shunter._kernels.diagnosis import Diagnosis
-from shunter._kernels.workloads import Slot
+from shunter._kernels.cycle.cycle import Cycle
+from shunter._kernels.cycle.diagnosis import Diagnosis
+from shunter._kernels.state.workloads import Slot
 from shunter.errors import StateError
 from shunter.model.quantity import MAX_AMOUNT, format_quantity, from_base
 from shunter.model.queues import ANY_FLAVOR, ClusterQueue
 from shunter.results import Obstacle, Reason
 
 
-def explain(catalog: Catalog, cycle: Cycle, slot: Slot) -> Reason:
+def explain(catalog: Catalog, slot: Slot) -> Reason:
     if slot.admission is not None and not (slot.growing and slot.state == "running"):
         raise StateError(f"workload {slot.key!r} is {slot.state}, not waiting")
-    return _kept_out(catalog, slot) or _does_not_start(cycle, slot)
+    return _kept_out(catalog, slot) or _does_not_start(catalog.cycle, slot)
 
 
 def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
     """The reasons that have nothing to do with room."""
-    workload, route = slot.workload, slot.route
-    local = catalog.local_queue_of(route)
-    name = local.cluster_queue if local else route.name if route.namespace is None else None
+    workload, binding = slot.workload, slot.binding
+    local = catalog.local_queue_of(binding)
+    name = local.cluster_queue if local else binding.name if binding.namespace is None else None
     spec = catalog.objects[ClusterQueue].get(name) if name else None
     reason = partial(Reason, queue=name)
     if not workload.active:
@@ -31,9 +31,9 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
     if workload.gate is not None:
         return reason(code="gated", message=f"the workload is gated: {workload.gate}")
     if spec is None:
-        missing = ("LocalQueue", f"{route.namespace}/{route.name}") if name is None else ("ClusterQueue", name)
+        missing = ("LocalQueue", f"{binding.namespace}/{binding.name}") if name is None else ("ClusterQueue", name)
         return reason(code="missing-queue", message=_absent([missing]), missing=(missing,), permanent=True)
-    if workload.priority is None and workload.priority_class not in (None, *catalog.ledger.priorities):
+    if workload.priority is None and workload.priority_class not in (None, *catalog.store.priorities):
         missing = ("WorkloadPriorityClass", str(workload.priority_class))
         return reason(code="gated", message=_absent([missing]), missing=(missing,), permanent=True)
     if lacking := catalog.missing_for(spec):
@@ -43,8 +43,8 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
         if queue and queue.stop_policy != "None":
             message = f"{type(queue).__name__} {queue.name} is stopped ({queue.stop_policy})"
             return reason(code="queue-inactive", message=message)
-    if route.barred:
-        message = f"the namespace selector of ClusterQueue {name} doesn't match namespace {route.namespace}"
+    if binding.barred:
+        message = f"the namespace selector of ClusterQueue {name} doesn't match namespace {binding.namespace}"
         return reason(code="namespace-mismatch", message=message, permanent=True)
     if slot.shape.violations:
         return reason(code="invalid-resources", message="; ".join(slot.shape.violations), permanent=True)
@@ -58,9 +58,9 @@ def _absent(missing: list[tuple[str, str]]) -> str:
 
 
 def _does_not_start(cycle: Cycle, slot: Slot) -> Reason:
-    assert slot.route.queue is not None
+    assert slot.binding.queue is not None
     found = Diagnosis(cycle, slot)
-    reason = partial(Reason, queue=slot.route.queue.name)
+    reason = partial(Reason, queue=slot.binding.queue.name)
     if found.claimed:
         return reason(
             code="reserved", message="it fits, but the room is kept for a workload whose victims are stopping"
@@ -83,8 +83,8 @@ def _does_not_start(cycle: Cycle, slot: Slot) -> Reason:
     )
 
 
-def _obstacle(slot: Slot, kind: Any, part: int, flavor: str | None, resource: str | None, detail: Any) -> Obstacle:
-    pod_set = slot.shape.pod_sets[part].name
+def _obstacle(slot: Slot, kind: Any, set_index: int, flavor: str | None, resource: str | None, detail: Any) -> Obstacle:
+    pod_set = slot.shape.pod_sets[set_index].name
     obstacle = partial(Obstacle, kind=kind, pod_set=pod_set, flavor=flavor, resource=resource)
     if kind in ("no-room", "never-placeable"):
         return obstacle(pod_set=detail.pod_set, flavor=detail.flavor, placement=detail, message=detail.message)

@@ -16,9 +16,9 @@ from msgspec.structs import astuple
 
 from shunter._core.adoption import build_admission
 from shunter._core.catalog import KINDS, Catalog
-from shunter._kernels.restoring import Restorer
-from shunter._kernels.saved import Count, Saved, SavedLedger
-from shunter._kernels.saving import save
+from shunter._kernels.persist.records import Count, Saved, SavedStore
+from shunter._kernels.persist.restoring import Restorer
+from shunter._kernels.persist.saving import save
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.model import codec
 from shunter.model.config import Config
@@ -35,7 +35,7 @@ class State(msgspec.Struct):
 
     config: Config
     objects: list[Any]
-    ledger: SavedLedger
+    store: SavedStore
     workloads: list[Workload]
     pod_sets: list[tuple[PodSet, ...]]
 
@@ -66,7 +66,7 @@ class _Body(Saved, frozen=True):
     objects: list[tuple[str, dict[str, Any]]]
     pod_sets: list[list[dict[str, Any]]]
     workloads: list[_SavedWorkload]
-    ledger: SavedLedger
+    ledger: SavedStore
 
 
 @contextmanager
@@ -86,11 +86,9 @@ def capture(catalog: Catalog) -> State:
     queues = [
         queue for name, queue in sorted(catalog.named_queues.items()) if name in catalog.queues or queue.n_holding
     ]
-    ledger, workloads, pod_sets = save(
-        catalog.ledger, queues, [cohort for _, cohort in sorted(catalog.cohorts.items())]
-    )
+    store, workloads, pod_sets = save(catalog.store, queues, [cohort for _, cohort in sorted(catalog.cohorts.items())])
     objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
-    return State(catalog.config, objects, ledger, workloads, list(pod_sets))
+    return State(catalog.config, objects, store, workloads, list(pod_sets))
 
 
 @_collector_paused()
@@ -99,8 +97,8 @@ def fill(catalog: Catalog, state: State) -> None:
     try:
         for thing in state.objects:
             catalog.apply(thing)
-        restorer = Restorer(catalog.ledger, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
-        restorer.restore(state.ledger, state.workloads, catalog.cohorts)
+        restorer = Restorer(catalog.store, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
+        restorer.restore(state.store, state.workloads, catalog.cohorts)
     except (ShunterError, ValueError, LookupError, OverflowError) as error:
         raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
 
@@ -123,7 +121,7 @@ def encode(state: State) -> bytes:
         workloads.append(_SavedWorkload(*fields))
     objects = [(type(thing).__name__, codec.encode(thing)) for thing in state.objects]
     pod_set_table = [codec.encode(pod_sets) for pod_sets in table]
-    body = msgspec.msgpack.encode(_Body(codec.encode(state.config), objects, pod_set_table, workloads, state.ledger))
+    body = msgspec.msgpack.encode(_Body(codec.encode(state.config), objects, pod_set_table, workloads, state.store))
     return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from shunter._kernels.queues import WAIT_BOUNDS, Queue
-from shunter._kernels.quota import QuotaNode
+from shunter._kernels.quota.tree import QuotaNode
+from shunter._kernels.state.queues import WAIT_BOUNDS, Queue
 from shunter.model.quantity import MAX_AMOUNT, Amount, from_base
 from shunter.results import CohortStatus, QueueStatus, ResourceStatus
 
@@ -18,7 +18,7 @@ def queue_status(queue: Queue, n_waking: int) -> QueueStatus:
         **_quota_fields(queue),
         admitting=queue.admitting,
         active=queue.n_active + n_waking,
-        parked=queue.n_parked - n_waking,
+        parked=queue.n_parked + len(queue.delayed) - n_waking,
         running=queue.n_holding - queue.n_stopping,
         stopping=queue.n_stopping,
         admitted_total=queue.admitted_total,

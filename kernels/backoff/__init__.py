@@ -1,0 +1,1 @@
+"""`SchedulingQueue`, which stands alone."""

@@ -1,0 +1,1 @@
+"""Heaps, buffers, keys and settings, which know nothing of scheduling."""

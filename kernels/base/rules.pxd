@@ -1,0 +1,24 @@
+# The scheduler's configuration as the kernels read it.
+
+cdef struct Rules:
+    bint final_share_rule       # LessThanOrEqualToFinalShare is a strategy, and then the first
+    bint initial_share_rule     # LessThanInitialShare is one
+    bint reclaim_within_nominal
+    bint non_borrowing_first
+    bint partial_admission
+    bint ignore_undeclared
+    bint slices                 # a workload may replace another
+    bint slices_keep_nodes
+    # Improvements on Kueue.
+    bint stable_fair_preemption
+    bint hold_for_preemptor
+    bint placeable_flavor
+    bint fair_refill
+    bint start_as_claimed
+    bint count_pods
+    bint limit_rematches
+    bint wake_on_delete
+    bint wake_on_free_nodes
+    bint park_slices_alone
+    bint no_overcommit
+    bint end_flavor_search

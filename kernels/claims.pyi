@@ -1,1 +1,0 @@
-# Used by other kernels only; see claims.pxd.

@@ -1,2 +1,0 @@
-class Cycle:
-    attempts_made: int

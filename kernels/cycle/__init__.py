@@ -1,0 +1,1 @@
+"""One scheduling cycle: its heads, their order, flavor choice and backfill."""

@@ -1,0 +1,64 @@
+"""TreeNode failure; see repairs.pxd."""
+
+from libc.stdint cimport int32_t
+
+from shunter._kernels.base.placer cimport Ask, Placer
+from shunter._kernels.state.admissions cimport Admission
+from shunter._kernels.state.attempts cimport ADMITTED, BLOCKED
+from shunter._kernels.state.lifecycle cimport evict, repair
+from shunter._kernels.state.trial cimport add_pods
+
+
+cdef int nominate_repair(Attempt attempt) except -1:
+    cdef Admission running = attempt.slot.admission
+    cdef tuple hosts = attempt.slot.details.failed_hosts
+    cdef int32_t set_index
+    cdef list stranded = []
+    cdef Placer placer = attempt.trial.placer
+    attempt.repairing = True
+    attempt.shape = running.shape
+    attempt.old = running
+    attempt.layout = None
+    attempt.n_asks = 0
+    for set_index in range(running.shape.n_sets):
+        domains = running.layout.domains(set_index) or {}
+        if hosts[:1] in domains and running.counts[set_index]:
+            flavor = running.topology_flavor(set_index)
+            if flavor is None:
+                return 0
+            stranded.append((set_index, flavor.name, {hosts[:1]: domains[hosts[:1]]}))
+            attempt.asks[attempt.n_asks] = Ask(set_index, flavor.placer_id, sum(domains.values()), False)
+            attempt.n_asks += 1
+    if len(hosts) == 1 and attempt.n_asks:
+        gang = attempt.shape.gang_for(placer)
+        attempt.left_behind = placer.load_layout(gang, stranded)
+        attempt.layout = placer.repair(gang, attempt.asks, attempt.n_asks, running.layout, hosts[0])
+    elif len(hosts) == 1:
+        attempt.layout = running.layout  # Its pods there were done.
+    return 0
+
+
+cdef int decide_repair(Attempt attempt) except -1:
+    """Reserve the new nodes. As in Kueue, a later head that evicts the workload wins back only the old ones."""
+    if attempt.layout is not None and not attempt.trial.placer.has_room(attempt.layout, attempt.old.layout):
+        nominate_repair(attempt)
+    attempt.outcome = BLOCKED if attempt.layout is None else ADMITTED
+    if attempt.layout is not None:
+        attempt.reserve()
+        add_pods(attempt.trial, attempt.left_behind, 1)
+        add_pods(attempt.trial, attempt.old.layout, -1)
+        attempt.reservation.end = attempt.trial.size
+    return 0
+
+
+cdef int commit_repair(Store store, Attempt attempt, Decisions decisions) except -1:
+    if attempt.outcome == BLOCKED:
+        evict(store, attempt.slot, "NodeFailures", None)
+        return decisions.add_eviction(attempt.old, None, "NodeFailures")
+    attempt.unreserve()
+    cdef Admission repaired = attempt.old.copy()
+    repaired.set_layout(attempt.layout)
+    repaired.revised = True
+    repair(store, attempt.slot, repaired)
+    decisions.admitted.append(repaired)
+    return 0

@@ -1,1 +1,0 @@
-# Used by other kernels only; see fair_victims.pyx.

@@ -1,0 +1,111 @@
+"""The kernels' state by name, as saving.pyx exports it and snapshots store it. docs/snapshots.md has the rules.
+
+These fields are a stored format: add one only with a default, and never change the meaning of one.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+Priority = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Total = Annotated[int, Meta(ge=-(2**62), le=2**62)]
+BaseUnits = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Saved(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class SavedPodSet(Saved, frozen=True):
+    count: Count
+    usage: tuple[tuple[str, str, BaseUnits], ...]  # flavor, resource, amount
+    domains: tuple[tuple[tuple[str, ...], Count], ...] | None = None
+
+
+class SavedAdmission(Saved, frozen=True):
+    queue: str
+    pod_sets: Count  # index into the snapshot's table
+    parts: tuple[SavedPodSet, ...]
+    at: float
+    stopping: bool = False
+    revised: bool = False
+
+
+class SavedProgress(Saved, frozen=True):
+    tried: list[tuple[Count, str, Count]]  # pod set, resource, position of the last flavor tried
+    generation: Total
+    cycle: Total
+    steps: Count = 0
+    had_fit: bool = False
+
+
+class SavedRound(Saved, frozen=True):
+    queue: str
+    cycle: Total
+    standing: Count
+    preemptor: str | None = None
+    earlier_sticky: str | None = None
+
+
+class SavedDetails(Saved, frozen=True):
+    progress: SavedProgress | None = None
+    reclaimed: dict[str, Count] | None = None
+    not_before: float | None = None
+    failed_hosts: tuple[str, ...] = ()
+    eviction_reason: str | None = None
+    preemption: Count | None = None  # index into the snapshot's table
+    claim: SavedAdmission | None = None
+    had_claim: bool = False
+    superseded: SavedAdmission | None = None
+    old_slice: Count | None = None  # index into the workloads
+    repaired_hosts: tuple[str, ...] | None = None
+    unannounced: bool = False
+    rounds: Count = 0
+
+
+class SavedSlot(Saved, frozen=True):
+    place: Literal["active", "parked", "gone"] | None = None  # gone: replaced, but kept in case that fails
+    time: float | None = None  # for queue order, where it isn't the creation time
+    dated: bool = True
+    uid: str | None = None  # where it isn't the workload's
+    entered: float | Literal["next cycle"] | None = None  # None: at its creation
+    admission: SavedAdmission | None = None
+    admitted_in: Total = 0
+    was_sticky: bool = False
+    resizing: bool = False
+    priority: Priority = 0  # where it came from a priority class, which may be gone
+    details: SavedDetails | None = None
+
+
+class SavedClass(Saved, frozen=True):
+    pod_sets: Count
+    counts: list[Count]
+    priority: Priority
+
+
+class SavedQueue(Saved, frozen=True):
+    name: str
+    generation: Total = 0
+    sticky: str | None = None
+    hopeless: list[SavedClass] = []
+    search: tuple[Count, Count] | None = None  # steps, and returns to the first flavor, since anything changed
+    wakes: Total = 0
+    admitted_total: Total = 0
+    wait_total: float = 0
+    waits: list[Total] = []
+    evicted_total: dict[str, int] = {}
+    preemptions_total: dict[str, int] = {}
+
+
+class SavedStore(Saved, frozen=True):
+    now: float | None
+    latest: float | None
+    cycles: Total
+    slots: list[SavedSlot]  # one for each workload, in order of submission
+    queues: list[SavedQueue]
+    preemptions: list[SavedRound] = []
+    cohort_wakes: dict[str, Total] = {}
+    wake_everyone: bool = False
+    suspects: list[str] = []
+    trimmed: list[str] = []

@@ -1,0 +1,1 @@
+"""Who may be evicted, and the searches for victims."""

@@ -1,0 +1,1 @@
+"""The tree of cohorts and queues, and their shares."""

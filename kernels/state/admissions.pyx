@@ -1,0 +1,176 @@
+"""What a cycle returns. Names and amounts are built only when they are read."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from libc.stdint cimport INT64_MAX
+from libc.string cimport memcpy
+
+from shunter._kernels.quota.tree cimport Amount, Charge, least
+
+from shunter.model.quantity import from_base
+from shunter.model.workloads import PodSetAssignment
+
+
+@cython.final
+@cython.no_gc
+cdef class Admission:
+    """A workload's leave to run: in which queue, on which flavors and, with a topology, on which nodes."""
+
+    def __init__(self):
+        raise TypeError("an Admission comes from Scheduler.cycle")
+
+    def __dealloc__(self):
+        PyMem_Free(self.holding.charges)
+
+    cdef void set_layout(self, Layout layout) noexcept:
+        self.layout = layout
+        self.holding.layout = NULL if layout is None else <PyObject*>layout
+
+    cdef Admission copy(self):
+        """The copy is in no running set yet."""
+        cdef Admission copy = new_admission(self.key, self.home, self.shape, self.holding.n_charges)
+        memcpy(copy.holding.charges, self.holding.charges, self.holding.n_charges * sizeof(Charge))
+        memcpy(copy.counts, self.counts, self.shape.n_sets * sizeof(int32_t))
+        copy.holding.admitted_at = self.holding.admitted_at
+        copy.holding.stopping = self.holding.stopping
+        copy.revised = self.revised
+        copy.set_layout(self.layout)
+        return copy
+
+    cdef Admission scaled(self, list counts):
+        """A copy in which no pod set has more pods than `counts` says."""
+        cdef Admission copy = self.copy()
+        cdef Charge* charges = copy.holding.charges
+        cdef int32_t i, set_index
+        for set_index in range(self.shape.n_sets):
+            copy.counts[set_index] = min(self.counts[set_index], <int32_t>counts[set_index])
+        for i in range(self.holding.n_charges):
+            set_index = charges[i].set_index
+            if copy.counts[set_index] < self.counts[set_index]:
+                charges[i].amount = charges[i].amount // <Amount>self.counts[set_index] * <Amount>copy.counts[set_index]
+        return copy
+
+    cdef Flavor topology_flavor(self, int32_t set_index):
+        """The flavor on whose nodes a pod set is, if its queue still has that."""
+        cdef Flavor flavor
+        cdef int32_t i
+        for i in range(self.holding.n_charges):
+            if self.holding.charges[i].set_index == set_index:
+                for flavor in self.home.flavors:
+                    if flavor.placer_id >= 0 and flavor.name == <str>self.holding.charges[i].account.flavor:
+                        return flavor
+        return None
+
+    @property
+    def queue(self):
+        """The ClusterQueue's name."""
+        return self.home.name
+
+    @property
+    def at(self):
+        """The time of admission."""
+        return self.holding.admitted_at
+
+    @property
+    def pod_sets(self):
+        """A PodSetAssignment for each pod set."""
+        cdef Charge* charge
+        cdef int32_t i
+        flavors = [{} for _ in self.shape.pod_sets]
+        usage = [{} for _ in self.shape.pod_sets]
+        for i in range(self.holding.n_charges):
+            charge = &self.holding.charges[i]
+            resource = <str>charge.account.resource
+            flavors[charge.set_index][resource] = <str>charge.account.flavor
+            usage[charge.set_index][resource] = from_base(resource, least(charge.amount, INT64_MAX))
+        return tuple([
+            PodSetAssignment(
+                pod_set.name, self.counts[i], flavors[i], usage[i], self.layout.domains(i) if self.layout else None
+            )
+            for i, pod_set in enumerate(self.shape.pod_sets)
+        ])
+
+    @property
+    def flavors(self):
+        """The flavor of each resource; where pod sets differ, the first one's."""
+        cdef int32_t i
+        flavors = {}
+        for i in range(self.holding.n_charges):
+            flavors.setdefault(
+                <str>self.holding.charges[i].account.resource, <str>self.holding.charges[i].account.flavor
+            )
+        return flavors
+
+    @property
+    def domains(self):
+        """Pods by host name, or by level values joined with "/", over all pod sets. Empty without a topology."""
+        pods = {}
+        for set_index in range(self.shape.n_sets if self.layout is not None else 0):
+            for values, count in (self.layout.domains(set_index) or {}).items():
+                domain = "/".join(values)
+                pods[domain] = pods.get(domain, 0) + count
+        return pods
+
+    def __repr__(self):
+        domains = f", domains={self.domains}" if self.layout is not None else ""
+        return f"Admission({self.key!r}, queue={self.queue!r}, flavors={self.flavors}{domains})"
+
+
+cdef Admission new_admission(str key, Queue home, Shape shape, int32_t n_charges):
+    """The caller fills in the charges and the counts."""
+    cdef Admission admission = Admission.__new__(Admission)
+    admission.holding.charges = <Charge*>PyMem_Malloc(n_charges * sizeof(Charge) + shape.n_sets * sizeof(int32_t))
+    if admission.holding.charges == NULL:
+        raise MemoryError()
+    admission.holding.n_charges = n_charges
+    admission.counts = <int32_t*>(admission.holding.charges + n_charges)
+    admission.key = key
+    admission.home = home
+    admission.shape = shape
+    return admission
+
+
+@cython.final
+@cython.no_gc
+cdef class Eviction:
+    """A workload that the host must stop, and then `release`. `by` is the preemptor's key, if there is one."""
+
+    def __repr__(self):
+        return f"Eviction({self.key!r}, by={self.by!r}, reason={self.reason!r})"
+
+
+@cython.final
+cdef class Decisions:
+    """What the host has to do after a cycle.
+
+    admitted: workloads to start. preempted: victims to stop. evicted: workloads to stop for another reason.
+    replaced: the key of each elastic slice that is gone, with its successor's. changed: whether another cycle at the
+    same time could decide more.
+    """
+
+    def __cinit__(self):
+        self.admitted = []
+        self.preempted = []
+
+    @property
+    def evicted(self):
+        if self._evicted is None:
+            self._evicted = []
+        return self._evicted
+
+    @property
+    def replaced(self):
+        if self._replaced is None:
+            self._replaced = {}
+        return self._replaced
+
+    cdef int add_eviction(self, Admission admission, str by, str reason) except -1:
+        cdef Eviction eviction = Eviction.__new__(Eviction)
+        eviction.key, eviction.by, eviction.reason, eviction.slot = admission.key, by, reason, admission.holding.slot
+        (<list>self.evicted if by is None else self.preempted).append(eviction)
+        return 0
+
+    def __repr__(self):
+        parts = [f"{name}={getattr(self, name)}" for name in ("admitted", "preempted", "evicted", "replaced")]
+        return f"Decisions({', '.join(parts)})"

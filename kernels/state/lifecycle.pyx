@@ -1,0 +1,473 @@
+"""The life cycle of a workload: the only module that changes its phase, its admission or its place in a queue.
+
+Each function is one transition and does all of its bookkeeping: quota, nodes, heaps, claims, counters and wake-ups.
+"""
+
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY
+
+from shunter._kernels.quota.tree cimport charge_all
+from shunter._kernels.state.queues cimport STRICT, Queue, add_holder, remove_holder
+from shunter._kernels.state.running cimport Holding, running_add, running_remove
+from shunter._kernels.state.waiting cimport ACTIVE, AS_ITS_CLASS, PARKED
+from shunter._kernels.state.workloads cimport (
+    CHOSEN, DELAYED, GONE, GROWING, HELD, N_PHASES, NEW, RUNNING, STOPPING, WAITING, Details, Phase, QueueBinding,
+    details_of, is_active, is_queued, is_running, set_shape, waits_in,
+)
+
+from shunter.errors import StateError
+
+# Whether a WAITING or GROWING workload is active or parked is its class's business, so that a class moves in one step.
+# NEW and CHOSEN last only within a call.
+TRANSITIONS = {
+    # phase     may become                               holds
+    NEW:        (HELD, RUNNING, STOPPING, GONE),         # nothing: it has just come, or come back
+    HELD:       (DELAYED, WAITING, GONE),                # nothing: it is inactive or gated, or its queue is closed
+    DELAYED:    (HELD,),                                 # a timer
+    WAITING:    (HELD, CHOSEN),                          # a place in its queue, and perhaps a claim
+    CHOSEN:     (RUNNING, WAITING, GROWING),             # its turn in the cycle that is under way
+    RUNNING:    (GROWING, STOPPING, NEW, GONE),          # quota, nodes, and a place in eviction order
+    GROWING:    (RUNNING, CHOSEN),                       # all that RUNNING and WAITING do
+    STOPPING:   (RUNNING, NEW, GONE),                    # what it held when it was evicted
+    GONE:       (NEW,),                                  # nothing: a replaced slice returns if its successor fails
+}
+NAMES = ("new", "held", "delayed", "waiting", "chosen", "running", "growing", "stopping", "gone")
+
+cdef unsigned int[N_PHASES] successors
+for phase in TRANSITIONS:
+    successors[phase] = sum([1 << successor for successor in TRANSITIONS[phase]])
+
+
+cdef int refuse(Slot slot, str what) except -1:
+    raise StateError(f"workload {slot.key!r} is {NAMES[slot.phase]}, so it can't {what}; this is a bug in shunter")
+
+
+cdef inline int move(Slot slot, Phase phase) except -1:
+    if not successors[slot.phase] >> <int>phase & 1:
+        refuse(slot, f"become {NAMES[<int>phase]}")
+    slot.phase = phase
+    return 0
+
+
+cdef inline int require_queued(Slot slot, str what) except -1:
+    return 0 if is_queued(slot) else refuse(slot, what)
+
+
+# Into, within and out of a queue.
+
+cdef int enqueue(Store store, Slot slot, Entering entering) except -1:
+    """Let a workload that is in no queue wait, if it may. One that runs waits only to grow."""
+    if slot.phase == NEW:
+        move(slot, HELD)
+    if slot.held or not slot.binding.open:
+        return 0
+    if slot.admission is not None:
+        if not slot.resizing or slot.phase == STOPPING or slot.admission.home is not slot.binding.queue:
+            return 0
+        move(slot, GROWING)
+        return store.waiting.enter(slot, entering)
+    if slot.details is not None:
+        if slot.details.not_before > store.now:
+            move(slot, DELAYED)
+            slot.binding.queue.delayed.add(slot.index)
+            return store.timers.set(slot, slot.details.not_before)
+        slot.details.not_before = -INFINITY
+    move(slot, WAITING)
+    return store.waiting.enter(slot, entering)
+
+
+cdef int step_out(Store store, Slot slot) except -1:
+    """Take a workload out of wherever it waits, for a moment: it stays sticky, and keeps its claim."""
+    if slot.phase == DELAYED:
+        move(slot, HELD)
+        slot.binding.queue.delayed.remove(slot.index)
+        store.timers.cancel(slot)
+    elif is_queued(slot):
+        move(slot, HELD if slot.phase == WAITING else RUNNING)
+        store.waiting.leave(slot)
+    return 0
+
+
+cdef int dequeue(Store store, Slot slot) except -1:
+    """Take a workload out of its queue for good, with what it had earned there."""
+    if slot.binding.queue is not None and slot.binding.queue.sticky == slot.index:
+        slot.binding.queue.sticky = -1
+    if slot.details is not None:
+        slot.details.progress = None
+        drop_claim(store, slot)
+    return step_out(store, slot)
+
+
+cdef int hold_back(Store store, Slot slot) except -1:
+    """A workload is inactive or gated. If it held no quota, it may have been blocking others."""
+    dequeue(store, slot)
+    if slot.admission is None and slot.binding.queue is not None:
+        store.waiting.wake(slot.binding.queue)
+    return 0
+
+
+cpdef int park(Store store, Slot slot) except -1:
+    require_queued(slot, "be parked")
+    store.changes += 1
+    return store.waiting.move(slot, PARKED)
+
+
+cdef int park_class(Store store, Slot slot) except -1:
+    """Park a head that doesn't fit, and with it every workload that would not fit either."""
+    require_queued(slot, "be parked")
+    store.changes += 1
+    return store.waiting.park_class_of(slot)
+
+
+cdef int end_delay(Store store, Slot slot) except -1:
+    step_out(store, slot)
+    slot.details.not_before = -INFINITY
+    store.changes += 1
+    return enqueue(store, slot, ACTIVE)
+
+
+cdef int make_sticky(Store store, Slot slot) except -1:
+    """Keep a preemptor at the head while its victims stop. In a strict queue, order alone counts."""
+    require_queued(slot, "wait for victims")
+    cdef Queue queue = slot.binding.queue
+    cdef int sticky = -1 if queue.policy.strategy == STRICT else slot.index
+    store.changes += queue.sticky != sticky
+    queue.sticky = sticky
+    return 0
+
+
+cdef int stake_claim(Store store, Slot slot, Admission claim) except -1:
+    require_queued(slot, "claim room")
+    store.changes += details_of(slot).claim is None
+    slot.details.claim = claim
+    store.claimants[slot.key] = slot
+    return 0
+
+
+cdef int drop_claim(Store store, Slot slot) except -1:
+    cdef Admission claim = None if slot.details is None else slot.details.claim
+    if claim is not None:
+        slot.details.claim = None
+        del store.claimants[slot.key]
+        store.waiting.wake(claim.home if claim.layout is None else None)
+        store.changes += 1
+    return 0
+
+
+# Getting quota, and changing what is held.
+
+cdef void label(Slot slot, Admission admission) noexcept:
+    """Copy what decides the eviction order."""
+    admission.uid = slot.uid
+    admission.holding.uid = <PyObject*>slot.uid
+    admission.holding.priority = slot.priority
+    admission.holding.arrival = slot.arrival
+    admission.holding.slot = slot.index
+
+
+cdef int take_hold(Store store, Slot slot, Admission admission, bint charged) except -1:
+    cdef Holding* holding = &admission.holding
+    if not charged:
+        if admission.layout is not None:
+            store.trial.placer.occupy(admission.layout)
+        charge_all(holding.charges, holding.n_charges, 1)
+    if admission.layout is not None:
+        store.placed[admission.home] = None
+    label(slot, admission)
+    add_holder(admission.home, holding)
+    admission.home.n_stopping += holding.stopping
+    admission.home.generation += 1
+    slot.admission = admission
+    return 0
+
+
+cdef Admission let_go(Store store, Slot slot):
+    cdef Admission admission = slot.admission
+    cdef Holding* holding = &admission.holding
+    if admission.layout is not None:
+        store.trial.placer.vacate(admission.layout)
+        if store.rules.wake_on_free_nodes:
+            store.waiting.wake(None)
+    charge_all(holding.charges, holding.n_charges, -1)
+    remove_holder(admission.home, holding)
+    if store.placed and not admission.home.node.n_running:
+        store.placed.pop(admission.home, None)
+    admission.home.n_stopping -= holding.stopping
+    admission.home.generation += 1
+    slot.admission = None
+    return admission
+
+
+cdef inline double wait_of(Slot slot, Admission admission) noexcept:
+    return max(admission.holding.admitted_at - (slot.arrival.time if slot.entered is None else slot.entered.time), 0)
+
+
+cdef inline void forget_predecessor(Details details) noexcept:
+    details.superseded = details.old_slice = details.repaired_hosts = None
+
+
+cdef int choose(Store store, Slot slot) except -1:
+    """A head has won its turn, and makes way for the next."""
+    move(slot, CHOSEN)
+    return store.waiting.leave(slot)
+
+
+cdef int admit(Store store, Slot slot, Admission admission, bint charged, Slot replaced) except -1:
+    """Start a workload. `charged` says that the cycle has counted its quota and nodes already.
+
+    `replaced` is the slice that it takes over from, the workload itself if it grows, or None. The progress of its
+    flavor search is kept, for a retry.
+    """
+    cdef Queue queue = admission.home
+    if slot.phase != CHOSEN:
+        choose(store, slot)
+    move(slot, RUNNING)
+    slot.was_sticky = queue.sticky == slot.index
+    if slot.was_sticky:
+        queue.sticky = -1
+    admission.holding.admitted_at = store.now
+    if slot.details is not None:
+        slot.details.unannounced = False
+        slot.details.had_claim = slot.details.claim is not None
+        drop_claim(store, slot)
+        forget_predecessor(slot.details)
+    if replaced is not None:
+        supersede(store, slot, admission, replaced)
+    if not admission.revised:
+        queue.count_admission(wait_of(slot, admission), 1)
+    slot.resizing = False
+    slot.admitted_in = store.cycles
+    store.changes += 1
+    return take_hold(store, slot, admission, charged)
+
+
+cdef int supersede(Store store, Slot slot, Admission admission, Slot replaced) except -1:
+    """End what `admission` takes over from, and keep it in case the host can't carry that out."""
+    cdef Details details = replaced.details
+    details_of(slot).superseded = replaced.admission
+    if replaced is slot:
+        admission.revised = True
+        admission.holding.admitted_at = slot.admission.holding.admitted_at
+        return store.waiting.wake(let_go(store, slot).home)
+    slot.details.old_slice = replaced
+    forget(store, replaced, True)
+    if details is not None:
+        forget_predecessor(details)
+        details.round = None
+    replaced.details = details
+    return 0
+
+
+cdef int adopt(Store store, Slot slot, Admission admission) except -1:
+    """A new workload runs already."""
+    move(slot, STOPPING if admission.holding.stopping else RUNNING)
+    if admission.holding.stopping:
+        details_of(slot)
+    take_hold(store, slot, admission, False)
+    return watch(store, slot)
+
+
+cdef int amend(Store store, Slot slot, Admission admission, bint wake) except -1:
+    """A workload goes on, on other terms or in another place in eviction order."""
+    if slot.admission is None:
+        refuse(slot, "change its admission")
+    let_go(store, slot)
+    take_hold(store, slot, admission, False)
+    return store.waiting.wake(admission.home) if wake else 0
+
+
+cdef Admission revised(Store store, Slot slot):
+    """Its admission, to be reported as that of a workload that runs already."""
+    cdef Admission admission = slot.admission
+    if not admission.revised:
+        admission = admission.copy()
+        admission.revised = True
+        amend(store, slot, admission, False)
+    return admission
+
+
+cdef int lose_host(Store store, Slot slot, str host) except -1:
+    if host not in details_of(slot).failed_hosts:
+        slot.details.failed_hosts += (host,)
+    return watch(store, slot)
+
+
+cdef int repair(Store store, Slot slot, Admission repaired) except -1:
+    """The pods of its failed hosts have other nodes."""
+    cdef Details details = slot.details
+    del store.repairs[slot.key]
+    details.superseded, details.old_slice = slot.admission, None
+    details.repaired_hosts, details.failed_hosts = details.failed_hosts, ()
+    slot.admitted_in = store.cycles
+    store.changes += 1
+    return amend(store, slot, repaired, False)
+
+
+cdef str reason_to_stop(Slot slot):
+    if not slot.spec.active:
+        return "Deactivated"
+    if slot.admission.home.draining:
+        return "ClusterQueueStopped"
+    return "LocalQueueStopped" if slot.binding.draining else None
+
+
+cdef int watch(Store store, Slot slot) except -1:
+    """Have the next cycle see to a running workload that has lost a node or has a reason to stop."""
+    if is_running(slot):
+        if slot.details is not None and slot.details.failed_hosts:
+            store.repairs[slot.key] = slot
+        if reason_to_stop(slot) is not None:
+            store.to_stop[slot.key] = slot
+    return 0
+
+
+# Giving it up.
+
+cdef int tally(dict counts, str reason, int change) except -1:
+    counts[reason] = max(counts.get(reason, 0) + change, 0)
+    return 0
+
+
+cdef int set_stopping(Store store, Slot slot, bint stopping) except -1:
+    """Move a workload in eviction order, and count its eviction or take that back."""
+    cdef Queue queue = slot.admission.home
+    cdef Details details = slot.details
+    cdef int change = 1 if stopping else -1
+    running_remove(&queue.running, &slot.admission.holding)
+    slot.admission.holding.stopping = stopping
+    running_add(&queue.running, &slot.admission.holding)
+    queue.n_stopping += change
+    store.changes += 1
+    if details.round is not None:
+        tally(details.round.queue.preemptions_total, details.eviction_reason, change)
+    if details.eviction_reason is not None:  # which one that was adopted as stopping lacks
+        tally(queue.evicted_total, details.eviction_reason if details.round is None else "Preempted", change)
+    return 0
+
+
+cdef int evict(Store store, Slot slot, str reason, EvictionRound round) except -1:
+    """A running workload must stop. It holds its quota until it is released. `round` is None but for a victim."""
+    if not is_running(slot):
+        refuse(slot, "be evicted")
+    dequeue(store, slot)
+    move(slot, STOPPING)
+    details_of(slot).eviction_reason = reason
+    slot.details.round = round
+    if store.repairs:
+        store.repairs.pop(slot.key, None)
+    slot.admission.home.generation += 1
+    return set_stopping(store, slot, True)
+
+
+cdef int release(Store store, Slot slot) except -1:
+    """An evicted workload has stopped, and waits again."""
+    if slot.phase != STOPPING:
+        raise StateError(f"workload {slot.key!r} is {slot.state}, not being evicted, so it can't be released")
+    move(slot, NEW)
+    store.waiting.wake(let_go(store, slot).home)
+    cdef Details details = slot.details
+    forget_predecessor(details)
+    details.round = details.eviction_reason = None
+    details.failed_hosts = ()
+    slot.resizing = False
+    slot.entered = store.next_moment()
+    store.changes += 1
+    return enqueue(store, slot, AS_ITS_CLASS)
+
+
+cdef int forget(Store store, Slot slot, bint wake) except -1:
+    """A workload has ended, in whatever phase."""
+    dequeue(store, slot)
+    move(slot, GONE)
+    cdef Queue queue = slot.binding.queue if slot.admission is None else let_go(store, slot).home
+    if wake and queue is not None:
+        store.waiting.wake(queue)
+    if store.repairs or store.to_stop or store.shrunk:
+        for watched in (store.repairs, store.to_stop, store.shrunk):
+            watched.pop(slot.key, None)
+    store.table.remove(slot)
+    slot.shape.users -= 1
+    slot.details = None
+    if not slot.binding.open:
+        store.forget_binding(slot.binding)
+    return store.touch()
+
+
+# What the host could not carry out. Each is an exact undo if no cycle has run since.
+
+cdef int resume(Store store, Slot slot) except -1:
+    """An evicted workload could not be stopped."""
+    if slot.phase != STOPPING:
+        refuse(slot, "resume")
+    cdef Details details = slot.details
+    move(slot, RUNNING)
+    set_stopping(store, slot, False)
+    if details.round is not None:
+        if details.round.cycle == store.cycles:
+            slot.admission.home.generation -= 1
+        retry_preemptor(store, details.round)
+    details.round = details.eviction_reason = None
+    details.not_before = -INFINITY
+    enqueue(store, slot, ACTIVE)
+    watch(store, slot)
+    return store.touch()
+
+
+cdef int retry_preemptor(Store store, EvictionRound round) except -1:
+    """Kueue used to leave it parked until some unrelated event (its PR 7665)."""
+    cdef Slot preemptor = round.preemptor
+    round.standing -= 1
+    if preemptor is None or not is_queued(preemptor):
+        return 0
+    if not round.standing and round.queue.sticky == preemptor.index:
+        round.queue.sticky = round.earlier_sticky.index if waits_in(round.earlier_sticky, round.queue) else -1
+    return 0 if is_active(preemptor) else store.waiting.move(preemptor, ACTIVE)
+
+
+cdef int undo_repair(Store store, Slot slot) except -1:
+    """Its pods could not be moved, so they still lack their hosts."""
+    cdef Details details = slot.details
+    amend(store, slot, details.superseded.scaled(slot.shape.counts), slot.admitted_in != store.cycles)
+    details.failed_hosts = details.repaired_hosts + details.failed_hosts
+    forget_predecessor(details)
+    store.repairs.pop(slot.key, None)
+    watch(store, slot)
+    return store.touch()
+
+
+cdef int revoke(Store store, Slot slot) except -1:
+    """An admitted workload could not be started. The caller reinstates what it had replaced, and enqueues it."""
+    step_out(store, slot)
+    if slot.phase != RUNNING:
+        refuse(slot, "have failed to start")
+    move(slot, NEW)
+    cdef Admission failed = let_go(store, slot)
+    if slot.admitted_in != store.cycles:
+        store.waiting.wake(failed.home)  # Others may have been parked for its sake since.
+    if not failed.revised and slot.admitted_in >= 0:
+        failed.home.count_admission(wait_of(slot, failed), -1)
+    forget_predecessor(details_of(slot))
+    slot.details.failed_hosts = ()
+    slot.resizing = False
+    store.repairs.pop(slot.key, None)
+    return store.touch()
+
+
+cdef int reinstate(Store store, Slot slot, Admission admission, bint at_once) except -1:
+    """What a revoked admission had replaced holds again: a slice that is gone, or the workload's smaller self."""
+    cdef QueueBinding binding
+    if at_once:
+        store.waiting.cancel_wake(admission.home)
+    if slot.phase != GONE:
+        slot.resizing = True
+        return adopt(store, slot, admission)
+    if store.table.find(slot.key) is not None:
+        return 0  # Another workload has its key by now.
+    binding, shape = store.binding_of(slot.spec), store.shape_for(slot.spec, slot.reclaimed)
+    move(slot, NEW)
+    store.table.add(slot)
+    store.table.join(slot, binding)
+    slot.shape = None
+    set_shape(slot, shape)
+    adopt(store, slot, admission)
+    return enqueue(store, slot, ACTIVE)

@@ -1,0 +1,46 @@
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any
+
+from shunter._kernels.quota.tree import QuotaNode
+
+WAIT_BOUNDS: tuple[float, ...]
+
+class Strategy(IntEnum):
+    BEST_EFFORT = 0
+    STRICT = 1
+    BACKFILL = 2
+
+class Reach(IntEnum):
+    NOBODY = 0
+    LOWER = 1
+    LOWER_OR_NEWER = 2
+    ANYBODY = 3
+
+class Flavor:
+    name: str
+    placer_id: int
+    def __init__(self, name: str, tainted: bool, placer_id: int, judge: Callable[..., object]) -> None: ...
+
+class Queue(QuotaNode):
+    admitting: bool
+    draining: bool
+    n_active: int
+    n_parked: int
+    delayed: set[int]
+    n_holding: int
+    n_stopping: int
+    admitted_total: int
+    wait_total: float
+    waits: list[int]
+    evicted_total: dict[str, int]
+    preemptions_total: dict[str, int]
+    def reset_totals(self) -> None: ...
+    def configure(
+        self,
+        policy: dict[str, Any],
+        groups: Sequence[tuple[Sequence[str], list[Flavor]]],
+        exists: bool,
+        admitting: bool,
+        draining: bool,
+    ) -> None: ...

@@ -1,0 +1,136 @@
+"""What a host reports or asks for between cycles, beyond submit, finish, release and edits."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from shunter._kernels.quota.tree cimport Charge, all_available
+from shunter._kernels.state cimport lifecycle
+from shunter._kernels.state.admissions cimport Admission, Decisions, new_admission
+from shunter._kernels.state.queues cimport Queue
+from shunter._kernels.state.shapes cimport Shape
+from shunter._kernels.state.store cimport Store
+from shunter._kernels.state.waiting cimport ACTIVE, AS_ITS_CLASS
+from shunter._kernels.state.workloads cimport STOPPING, Details, Slot, details_of, waits_in
+
+from shunter._kernels.state.workloads import submission_order
+from shunter.errors import StateError
+
+
+def build_admission(Store store not None, str key not None, Queue queue not None, Shape shape not None, list held):
+    """`held` has each pod set's count, its (flavor, resource, base units), and its (flavor, domains) or None."""
+    if len(held) != shape.n_sets:
+        raise ValueError(f"{len(held)} assignments for {shape.n_sets} pod sets")
+    cdef Admission admission = new_admission(key, queue, shape, sum([len(usage) for _, usage, _ in held]))
+    cdef Charge* charge = admission.holding.charges
+    cdef int32_t index
+    cdef int64_t amount
+    for index, (count, usage, _) in enumerate(held):
+        admission.counts[index] = count
+        for flavor, resource, amount in usage:
+            charge.account, charge.amount, charge.set_index = queue.account(flavor, resource), amount, index
+            charge.need = shape.need_of(index, resource)
+            charge += 1
+    placed = [(index, *each[2]) for index, each in enumerate(held) if each[2] is not None]
+    if placed:
+        admission.set_layout(store.trial.placer.load_layout(shape.gang_for(store.trial.placer), placed))
+    return admission
+
+
+def adopt(Store store not None, workload, reclaimed, Admission admission):
+    """Enter a new workload that has a status: running with `admission`, or else waiting."""
+    status = workload.status
+    cdef Slot slot = store.new_slot(workload, reclaimed)
+    if status.requeued_at is not None:
+        slot.arrival.time, slot.arrival.dated = status.requeued_at, True
+    if admission is None:
+        if status.not_before is not None:
+            details_of(slot).not_before = status.not_before
+        return lifecycle.enqueue(store, slot, AS_ITS_CLASS)
+    if status.admitted_at is not None:
+        store.latest = max(store.latest, status.admitted_at)
+    admission.holding.admitted_at = max(store.latest, 0) if status.admitted_at is None else status.admitted_at
+    admission.holding.stopping = status.evicted
+    slot.admitted_in = -1
+    unannounced = slot.binding.namespace is not None and slot.binding.open
+    details_of(slot).unannounced = unannounced and not store.rules.wake_on_delete
+    if admission.layout is not None:
+        slot.details.failed_hosts = tuple([host for host in status.unhealthy_nodes if admission.layout.uses_host(host)])
+    lifecycle.adopt(store, slot, admission.scaled(slot.shape.counts))
+
+
+cdef int require(Slot slot, str state, str otherwise) except -1:
+    if slot.state != state:
+        raise StateError(f"workload {slot.key!r} is {slot.state}, not {otherwise}")
+    return 0
+
+
+def evict(Store store not None, Slot slot not None, double not_before):
+    if slot.phase != STOPPING:
+        require(slot, "running", "running, so it can't be evicted")
+        lifecycle.evict(store, slot, "Requested", None)
+    slot.details.not_before = max(slot.details.not_before, not_before)
+    store.touch()
+
+
+def fail_host(Store store not None, str host not None):
+    """Queue the workloads on a host for repair, and evict those that already lack another. O(workloads)."""
+    cdef Decisions decisions = Decisions()
+    cdef Slot slot
+    struck = [
+        slot for slot in store.table.all_slots()
+        if slot.admission is not None and slot.admission.layout is not None and slot.admission.layout.uses_host(host)
+    ]
+    for slot in sorted(struck, key=submission_order):
+        lifecycle.lose_host(store, slot, host)
+        if slot.phase != STOPPING:
+            decisions.changed = True
+            if len(slot.details.failed_hosts) > 1:
+                lifecycle.evict(store, slot, "NodeFailures", None)
+                decisions.add_eviction(slot.admission, None, "NodeFailures")
+    return decisions
+
+
+def undo_eviction(Store store not None, Slot slot not None):
+    require(slot, "stopping", "being evicted, so its eviction can't have failed")
+    lifecycle.resume(store, slot)
+
+
+def undo_admission(Store store not None, Slot slot not None):
+    require(slot, "running", "running, so its admission can't have failed")
+    cdef Details details = details_of(slot)
+    if details.repaired_hosts is not None:
+        return lifecycle.undo_repair(store, slot)
+    cdef bint at_once = slot.admitted_in == store.cycles
+    cdef Admission failed = slot.admission, old = details.superseded
+    cdef Slot old_slice = details.old_slice
+    failed_hosts = details.failed_hosts
+    lifecycle.revoke(store, slot)
+    if old is not None and (at_once or has_room_again(store, old)):
+        if old_slice is None:
+            details.failed_hosts = tuple([host for host in failed_hosts if old.layout and old.layout.uses_host(host)])
+            lifecycle.reinstate(store, slot, old.scaled(slot.shape.counts), at_once)
+        else:
+            lifecycle.reinstate(store, old_slice, old, at_once)
+    lifecycle.enqueue(store, slot, ACTIVE)
+    if waits_in(slot, failed.home):
+        if slot.was_sticky and failed.home.sticky < 0:
+            failed.home.sticky = slot.index
+        if details.had_claim and would_serve(failed, slot.shape):
+            lifecycle.stake_claim(store, slot, failed)
+
+
+cdef bint would_serve(Admission admission, Shape shape) except -1:
+    """Whether a workload of that shape could start on these terms. Equal shapes need not be one object."""
+    cdef int32_t i
+    if admission.shape.pod_sets != shape.pod_sets:
+        return False
+    for i in range(shape.n_sets):
+        if not min(shape.sets[i].min_count, shape.sets[i].count) <= admission.counts[i] <= shape.sets[i].count:
+            return False
+    return True
+
+
+cdef bint has_room_again(Store store, Admission old) except -1:
+    store.tree.refresh()
+    return all_available(old.holding.charges, old.holding.n_charges) and (
+        old.layout is None or store.trial.placer.has_room(old.layout, None)
+    )

@@ -1,0 +1,48 @@
+# The waiting workloads. Each queue has a heap of equivalence classes, and each class a heap of workloads.
+# Workloads come, go and are parked only through lifecycle.pyx.
+
+from libc.stdint cimport int32_t, int64_t
+
+from shunter._kernels.state.classes cimport ClassTable
+from shunter._kernels.state.queues cimport Queue
+from shunter._kernels.quota.tree cimport QuotaNode
+from shunter._kernels.state.workloads cimport EquivalenceClass, Slot, SlotTable
+
+
+cpdef enum Entering:
+    AS_ITS_CLASS  # parked if its class is hopeless
+    ACTIVE
+    PARKED
+
+
+cdef class WaitingSet:
+    cdef SlotTable table
+    cdef bint slices_alone  # the improvement park-slices-alone
+    cdef ClassTable classes
+    cdef list listed       # queues that may have a head; the others leave when they are next looked at
+    cdef list woken        # nodes whose tree is to be woken
+    cdef Py_ssize_t n_gathered  # of those, how many are known to be roots
+    cdef bint wake_everyone
+    cdef set sleepers      # every queue that has something parked
+
+    cdef bint is_alone(self, Slot slot) noexcept
+    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, bint barred, bint create)
+    cdef int update_class(self, Queue queue, EquivalenceClass group, bint contended) except -1
+    cdef int put_to_sleep(self, Queue queue, EquivalenceClass group) except -1
+    cdef int enter(self, Slot slot, Entering entering) except -1
+    cdef int leave(self, Slot slot) except -1
+    cdef int move(self, Slot slot, Entering entering) except -1
+    cdef int move_class(self, Queue queue, EquivalenceClass group, bint to_active) except -1
+    cdef int park_class_of(self, Slot slot) except -1
+    cpdef int list_queue(self, Queue queue) except -1
+    cpdef int wake(self, QuotaNode node) except -1
+    cdef int gather_wakes(self) except -1
+    cdef int forget_wakes(self) except -1
+    cdef int cancel_wake(self, Queue queue) except -1
+    cpdef int64_t n_waking(self, Queue queue) except -1
+    cdef int wake_queue(self, Queue queue) except -1
+    cpdef int apply_wakes(self) except -1
+    cdef Slot head(self, Queue queue)
+    cdef list queues_with_heads(self)
+    cdef bint has_head(self) except -1
+    cpdef list in_order(self, Queue queue)

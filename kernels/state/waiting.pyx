@@ -1,0 +1,370 @@
+"""Queueing, parking and waking; see waiting.pxd."""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from shunter._kernels.base.heap cimport (
+    Entry, Heap, HeapIndex, heap_is_valid, heap_push, heap_put, heap_remove, heap_reserve,
+)
+from shunter._kernels.state.queues cimport STRICT
+from shunter._kernels.state.workloads cimport (
+    DELAYED, WAITING, active_heap, is_active, is_queued, key_in_queue, tie_precedes,
+)
+
+from shunter._kernels.state.workloads import queue_rank
+
+
+cdef inline Heap* parked_heap(EquivalenceClass group) noexcept:
+    return &group.heaps[1 - group.active_side]
+
+
+cdef bint class_precedes(void* waiting, int32_t item, int32_t other) noexcept:
+    return tie_precedes(
+        <void*>(<WaitingSet>waiting).table,
+        active_heap(<EquivalenceClass>(<WaitingSet>waiting).classes.items[item]).entries[0].item,
+        active_heap(<EquivalenceClass>(<WaitingSet>waiting).classes.items[other]).entries[0].item,
+    )
+
+
+cdef inline void count(Queue queue, EquivalenceClass group, bint active, int64_t change) noexcept:
+    if active:
+        queue.n_active += change
+    else:
+        queue.n_parked += change
+        if not group.barred:
+            queue.n_wakeable += change
+
+
+@cython.final
+cdef class WaitingSet:
+    def __cinit__(self, SlotTable table not None, bint slices_alone):
+        self.table = table
+        self.slices_alone = slices_alone
+        self.classes = ClassTable()
+        self.listed = []
+        self.woken = []
+        self.sleepers = set()
+        self.classes.index.precedes = class_precedes
+        self.classes.index.context = <void*>self
+
+    cdef bint is_alone(self, Slot slot) noexcept:
+        """A workload that grows or replaces another needs less than others of its shape, so it has its own class."""
+        return slot.resizing or (slot.is_slice and self.slices_alone)
+
+    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, bint barred, bint create):
+        cdef int64_t key = (
+            -1 - <int64_t>slot.index if self.is_alone(slot)
+            else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
+        )
+        cdef int32_t number = self.classes.find(queue, key)
+        if number >= 0:
+            return <EquivalenceClass>self.classes.items[number]
+        if not create:
+            return None
+        cdef EquivalenceClass group = self.classes.add(queue, key)
+        group.shape = slot.shape
+        group.shape.users += 1
+        group.priority = slot.priority
+        group.barred = barred
+        return group
+
+    cdef int update_class(self, Queue queue, EquivalenceClass group, bint contended) except -1:
+        """Follow a change to the class's first active workload; `contended` says whether it had one."""
+        cdef Heap* active = active_heap(group)
+        cdef HeapIndex* index = &self.classes.index
+        cdef Entry entry
+        if active.size:
+            entry = active.entries[0]
+            entry.item = group.index
+            if contended:
+                heap_put(&queue.contenders, index, index.position[group.index], entry)
+            else:
+                heap_push(&queue.contenders, index, entry)
+                if not queue.listed:
+                    self.list_queue(queue)
+            return 0
+        if contended:
+            heap_remove(&queue.contenders, index, group.index)
+        if not (parked_heap(group).size or group.hopeless):
+            self.classes.remove(queue, group)
+            group.shape.users -= 1
+        return 0
+
+    cdef int put_to_sleep(self, Queue queue, EquivalenceClass group) except -1:
+        """Let the next wake-up of the queue's tree find the class."""
+        if group.listed or group.barred:
+            return 0
+        group.listed = True
+        queue.parked_classes.append(group)
+        if not queue.sleeping:
+            queue.sleeping = True
+            (<QuotaNode>queue.node.root.owner).sleepers.append(queue)
+            self.sleepers.add(queue)
+        return 0
+
+    cdef int enter(self, Slot slot, Entering entering) except -1:
+        """Put a workload into its binding's queue. O(log n)."""
+        cdef Queue queue = slot.binding.queue
+        cdef EquivalenceClass group = self.find_class(queue, slot, slot.binding.barred, True)
+        cdef EquivalenceClass judged = group
+        if entering == AS_ITS_CLASS:
+            if group.barred:
+                judged = self.find_class(queue, slot, False, False)
+            entering = PARKED if judged is not None and judged.hopeless and (
+                queue.policy.strategy != STRICT
+            ) else ACTIVE
+        cdef bint contended = active_heap(group).size > 0
+        slot.side = group.active_side if entering == ACTIVE else 1 - group.active_side
+        heap_push(&group.heaps[slot.side], &self.table.index, key_in_queue(slot))
+        slot.equivalents = group
+        count(queue, group, entering == ACTIVE, 1)
+        if entering == PARKED:
+            self.put_to_sleep(queue, group)
+        elif self.table.index.position[slot.index] == 0:
+            self.update_class(queue, group, contended)
+        return 0
+
+    cdef int leave(self, Slot slot) except -1:
+        """O(log n)."""
+        cdef Queue queue = slot.binding.queue
+        cdef EquivalenceClass group = slot.equivalents
+        cdef bint contended = active_heap(group).size > 0
+        cdef bint was_first = self.table.index.position[slot.index] == 0
+        count(queue, group, is_active(slot), -1)
+        heap_remove(&group.heaps[slot.side], &self.table.index, slot.index)
+        slot.equivalents = None
+        if was_first:
+            self.update_class(queue, group, contended)
+        return 0
+
+    cdef int move(self, Slot slot, Entering entering) except -1:
+        self.leave(slot)
+        return self.enter(slot, entering)
+
+    cdef int move_class(self, Queue queue, EquivalenceClass group, bint to_active) except -1:
+        """Park or wake a whole class: O(1) if it is all on one side, else the smaller side joins the larger."""
+        cdef bint contended = active_heap(group).size > 0
+        cdef int64_t moving = (parked_heap(group) if to_active else active_heap(group)).size
+        cdef int larger = group.heaps[1].size > group.heaps[0].size
+        cdef Heap* smaller = &group.heaps[1 - larger]
+        heap_reserve(&group.heaps[larger], <int64_t>group.heaps[larger].size + smaller.size)
+        while smaller.size:
+            smaller.size -= 1
+            (<Slot>self.table.slots[smaller.entries[smaller.size].item]).side = larger
+            heap_push(&group.heaps[larger], &self.table.index, smaller.entries[smaller.size])
+        group.active_side = larger if to_active else 1 - larger
+        count(queue, group, to_active, moving)
+        count(queue, group, not to_active, -moving)
+        return self.update_class(queue, group, contended)
+
+    cdef int park_class_of(self, Slot slot) except -1:
+        cdef Queue queue = slot.binding.queue
+        cdef EquivalenceClass group = slot.equivalents
+        if self.is_alone(slot):
+            return self.move(slot, PARKED)
+        group.hopeless = True
+        self.move_class(queue, group, False)
+        self.put_to_sleep(queue, group)
+        group = self.find_class(queue, slot, True, False)
+        if group is not None:
+            self.move_class(queue, group, False)
+        return 0
+
+    cpdef int list_queue(self, Queue queue) except -1:
+        if not queue.listed:
+            self.listed.append(queue)
+            queue.listed = True
+        return 0
+
+    def reshaped(self):
+        """Note that roots may have changed."""
+        self.n_gathered = 0
+
+    cpdef int wake(self, QuotaNode node) except -1:
+        """Ask for what is parked in the node's tree, or with None in all trees, to be woken. O(1)."""
+        if node is None:
+            self.wake_everyone = True
+            return 0
+        if not node.wakes:
+            self.woken.append(node)
+        node.wakes += 1
+        return 0
+
+    cdef int gather_wakes(self) except -1:
+        """Move the wake-ups that were asked for to the roots. Amortised O(1) each. The quota tree must be fresh."""
+        cdef QuotaNode node, root
+        cdef Py_ssize_t i = self.n_gathered
+        while i < len(self.woken):
+            node = <QuotaNode>self.woken[i]
+            root = <QuotaNode>node.node.root.owner
+            if root is not node:
+                if not root.wakes:
+                    self.woken.append(root)
+                root.wakes += node.wakes
+                node.wakes = 0
+                self.woken[i] = self.woken[len(self.woken) - 1]
+                self.woken.pop()
+            else:
+                i += 1
+        self.n_gathered = i
+        return 0
+
+    cdef int forget_wakes(self) except -1:
+        cdef QuotaNode node
+        for node in self.woken:
+            node.wakes = 0
+        del self.woken[:]
+        self.n_gathered = 0
+        return 0
+
+    cdef int cancel_wake(self, Queue queue) except -1:
+        queue.tree.refresh()
+        self.gather_wakes()
+        if (<QuotaNode>queue.node.root.owner).wakes:
+            (<QuotaNode>queue.node.root.owner).wakes -= 1
+        return 0
+
+    cpdef int64_t n_waking(self, Queue queue) except -1:
+        """How many of the queue's parked workloads the next cycle will find active."""
+        queue.tree.refresh()
+        self.gather_wakes()
+        return queue.n_wakeable if self.wake_everyone or (<QuotaNode>queue.node.root.owner).wakes else 0
+
+    def state_of(self, Slot slot not None):
+        """The slot's state once wake-ups are applied. Looking applies none, so that it can't sway a decision."""
+        wakeable = slot.phase == WAITING and not slot.equivalents.barred
+        return "active" if wakeable and self.n_waking(slot.binding.queue) else slot.state
+
+    cdef int wake_queue(self, Queue queue) except -1:
+        cdef EquivalenceClass group
+        for group in queue.parked_classes:
+            group.listed = group.hopeless = False
+            if group.index >= 0:
+                self.move_class(queue, group, True)
+        del queue.parked_classes[:]
+        queue.sleeping = False
+        self.sleepers.discard(queue)
+        return 0
+
+    cpdef int apply_wakes(self) except -1:
+        """O(the classes that wake). The quota tree must be fresh."""
+        cdef QuotaNode node, root
+        if self.wake_everyone:
+            self.wake_everyone = False
+            for node in list(self.sleepers):
+                self.wake(node)
+        if not self.woken:
+            return 0
+        for node in self.woken:
+            root = <QuotaNode>node.node.root.owner
+            if node.wakes and root.sleepers:
+                for queue in root.sleepers:
+                    self.wake_queue(<Queue>queue)
+                del root.sleepers[:]
+        return self.forget_wakes()
+
+    cdef Slot head(self, Queue queue):
+        """The workload that the queue offers to the cycle. It must have an active one."""
+        if queue.sticky >= 0 and is_active(<Slot>self.table.slots[queue.sticky]):
+            return <Slot>self.table.slots[queue.sticky]
+        return <Slot>self.table.slots[
+            active_heap(<EquivalenceClass>self.classes.items[queue.contenders.entries[0].item]).entries[0].item
+        ]
+
+    def next_head(self, Queue queue not None):
+        """The slot that the next cycle will try, or None. O(1), or O(the queue's classes) while a wake-up is due."""
+        cdef EquivalenceClass group
+        cdef list firsts = [self.head(queue)] if queue.n_active else []
+        if self.n_waking(queue):
+            sticky = None if queue.sticky < 0 else self.table.slots[queue.sticky]
+            if sticky is not None and self.state_of(sticky) == "active":
+                return sticky
+            for group in queue.parked_classes:
+                if parked_heap(group).size:
+                    firsts.append(self.table.slots[parked_heap(group).entries.item])
+        return min(firsts, key=queue_rank, default=None)
+
+    cdef list queues_with_heads(self):
+        """Return the list itself, in no particular order."""
+        cdef Queue queue
+        cdef Py_ssize_t kept = 0
+        for queue in self.listed:
+            if queue.n_active and queue.node.admitting:
+                self.listed[kept] = queue
+                kept += 1
+            else:
+                queue.listed = False
+        if kept < len(self.listed):
+            del self.listed[kept:]
+        return self.listed
+
+    cdef bint has_head(self) except -1:
+        """Counts the wake-ups not yet applied. The quota tree must be fresh."""
+        cdef Queue queue
+        cdef QuotaNode node
+        while self.listed:
+            queue = <Queue>self.listed[len(self.listed) - 1]
+            if queue.n_active and queue.node.admitting:
+                return True
+            queue.listed = False
+            self.listed.pop()
+        if self.wake_everyone:
+            return any_wakeable(self.sleepers)
+        for node in self.woken:
+            if node.wakes and any_wakeable((<QuotaNode>node.node.root.owner).sleepers):
+                return True
+        return False
+
+    cpdef list in_order(self, Queue queue):
+        """The queue's slots, head first. O(n log n)."""
+        cdef EquivalenceClass group
+        cdef int32_t side, i
+        cdef list slots = [self.table.slots[i] for i in queue.delayed]
+        for group in self.classes.of_queue(queue):
+            for side in range(2):
+                for i in range(group.heaps[side].size):
+                    slots.append(self.table.slots[group.heaps[side].entries[i].item])
+        slots.sort(key=queue_rank)
+        if queue.sticky >= 0:
+            slots.insert(0, slots.pop(slots.index(self.table.slots[queue.sticky])))
+        return slots
+
+    def check_invariants(self, queues):
+        cdef Queue queue
+        cdef EquivalenceClass group
+        cdef Slot slot
+        cdef Heap* heap
+        cdef int side
+        self.classes.check_invariants(queues)
+        n_waiting = 0
+        for queue in queues:
+            assert heap_is_valid(&queue.contenders, &self.classes.index), f"{queue.name}: class heap"
+            for group in self.classes.of_queue(queue):
+                assert group.heaps[0].size or group.heaps[1].size or group.hopeless, f"{queue.name}: empty class"
+                assert group.barred or group.listed or not parked_heap(group).size, f"{queue.name}: can't be woken"
+                for side in range(2):
+                    heap = &group.heaps[side]
+                    assert heap_is_valid(heap, &self.table.index), f"{queue.name}: workload heap"
+                    for slot in [self.table.slots[heap.entries[i].item] for i in range(heap.size)]:
+                        assert slot.equivalents is group and slot.side == side and slot.binding.queue is queue, slot.key
+                        assert slot.priority == group.priority and slot.shape.kind == group.shape.kind, slot.key
+            slots = self.in_order(queue)
+            active = [slot for slot in slots if is_active(slot)]
+            parked = [slot for slot in slots if is_queued(slot) and not is_active(slot)]
+            wakeable = [slot for slot in parked if not slot.equivalents.barred]
+            counted = (queue.n_active, queue.n_parked, queue.n_wakeable)
+            assert counted == (len(active), len(parked), len(wakeable)), f"{queue.name}: counts"
+            assert not active or self.head(queue) is active[0], f"{queue.name}: wrong head"
+            assert not active or not queue.node.admitting or queue in self.listed, f"{queue.name}: not listed"
+            assert not queue.parked_classes or queue in (<QuotaNode>queue.node.root.owner).sleepers, queue.name
+            n_waiting += len(slots)
+        expected = sum([is_queued(slot) or slot.phase == DELAYED for slot in self.table.all_slots()])
+        assert n_waiting == expected, "workloads were lost"
+
+
+cdef bint any_wakeable(queues) except -1:
+    cdef Queue queue
+    for queue in queues:
+        if queue.n_wakeable and queue.node.admitting:
+            return True
+    return False

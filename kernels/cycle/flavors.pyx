@@ -302,7 +302,8 @@ cdef class Nominator:
                         amount -= held.amount
                     elif held != NULL or not attempt.slot.resizing:
                         worst.way = NOT_AT_ALL
-                        return note(attempt, "flavor-fixed", set_index, <str>account.flavor, <str>account.resource, None)
+                        flavor, resource = <str>account.flavor, <str>account.resource
+                        return note(attempt, "flavor-fixed", set_index, flavor, resource, None)
             self.grade_amount(attempt, leader, account, amount, &line.grade)
             if is_better(worst[0], line.grade, &attempt.queue.policy):
                 worst[0] = line.grade

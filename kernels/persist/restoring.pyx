@@ -1,4 +1,4 @@
-"""Filling a new store from the records of records.py. They may be forged, so all that memory safety needs is checked."""
+"""Filling a new store from records.py's records. They may be forged, so all that memory safety needs is checked."""
 
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t

@@ -77,7 +77,7 @@ cdef class Intake:
             update(self.store, known, workload, known.reclaimed)
         elif field(workload, at.status) is None:
             if type(workload) is not workload_type:
-                self.store.binding_of(workload)  # A subclass may have skipped validation, and later is too late to fail.
+                self.store.binding_of(workload)  # A subclass may have skipped validation; later is too late to fail.
             self.newcomer = self.store.open_slot(workload, None)
         else:
             return False

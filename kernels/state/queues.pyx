@@ -28,7 +28,8 @@ cdef int make_tables(Queue queue, list groups) except -1:
         n_cells += len(resources) * len(flavors)
         n_choices += len(flavors)
     cdef void* block = PyMem_Realloc(
-        queue.groups, len(groups) * sizeof(FlavorTable) + n_covers * sizeof(Cover) + (n_cells + n_choices) * sizeof(void*)
+        queue.groups,
+        len(groups) * sizeof(FlavorTable) + n_covers * sizeof(Cover) + (n_cells + n_choices) * sizeof(void*)
     )
     if block == NULL:
         raise MemoryError()

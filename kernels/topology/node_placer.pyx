@@ -117,7 +117,8 @@ cdef class NodePlacer(Placer):
         if not empty:
             self.usage.flush()
             return self.place_one(compiled, asks, LIVE)
-        if not (compiled.empty_version == self.version and last.set_index == asks.set_index and last.flavor == asks.flavor
+        if not (compiled.empty_version == self.version and last.set_index == asks.set_index
+                and last.flavor == asks.flavor
                 and last.count == asks.count):
             compiled.empty_layout = self.place_one(compiled, asks, EMPTY)
             compiled.empty_version, last[0] = self.version, asks[0]

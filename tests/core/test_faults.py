@@ -1,128 +1,81 @@
-"""Seeded simulations: a host whose evictions and admissions fail, and whose victims stop late and out of order."""
-
-import random
-from collections import Counter
+"""Short runs of ordinary calls, each of a kind that is easy to get wrong. Host checks every call against its books."""
 
 import pytest
-from clusters import (
-    COHORTS,
-    QUEUES,
-    keys_of,
-    random_cohort,
-    random_config,
-    random_objects,
-    random_queue,
-    random_workload,
-    scheduler_with,
-)
+from clusters import job, keys_of, racks, scheduler_with
+from fault_simulator import Host
+
+from shunter import ClusterQueue, Config, PodSet, Preemption, TopologyRequest, Workload
 
 
-class FaultyHost:
-    """Keeps its own account of what runs, from the decisions alone."""
-
-    def __init__(self, seed, improvements, topology):
-        self.rng = rng = random.Random(seed)
-        self.scheduler = scheduler_with(*random_objects(rng, topology), config=random_config(rng, improvements))
-        self.topology, self.now, self.submitted = topology, 0, 0
-        self.holding, self.stopping = {}, []
-
-    def call(self, method, *arguments, **keywords):
-        result = getattr(self.scheduler, method)(*arguments, **keywords)
-        self.scheduler.check_invariants()
-        return result
-
-    def audit(self):
-        assert set(self.scheduler.keys("stopping")) == set(self.stopping)
-        assert set(self.scheduler.keys("running")) == self.holding.keys() - set(self.stopping)
-        held = Counter()
-        for admission in self.holding.values():
-            for part in admission.pod_sets:
-                held.update({(admission.queue, part.flavors[name], name): used for name, used in part.usage.items()})
-        statuses = [self.scheduler.queue_status(queue) for queue in QUEUES]
-        charged = {(queue.name, row.flavor, row.resource): row.usage for queue in statuses for row in queue.resources}
-        assert +held == +Counter(charged)
-
-    def cycle(self, failure_rate):
-        self.now += 1
-        decisions = self.call("cycle", self.now)
-        for key in keys_of(decisions.preempted + decisions.evicted):
-            assert key in self.holding and key not in self.stopping, f"{key} is reported twice, or doesn't run"
-            if self.rng.random() < failure_rate:
-                self.call("eviction_failed", key)
-            else:
-                self.stopping.append(key)
-        for admission in decisions.admitted:
-            assert admission.key not in self.holding
-            if self.rng.random() < failure_rate:
-                self.call("admission_failed", admission.key)
-            else:
-                self.holding[admission.key] = admission
-        return decisions
-
-    def stop_one(self, method):
-        key = self.stopping.pop(self.rng.randrange(len(self.stopping)))
-        if method != "eviction_failed":
-            del self.holding[key]
-        self.call(method, key)
-
-    def finish(self, key):
-        self.holding.pop(key, None)
-        self.call("finish", key)
-
-    def misbehave(self):
-        rng, draw = self.rng, self.rng.random()
-        others = sorted(set(self.scheduler.keys()) - set(self.stopping))
-        if draw < 0.3:
-            self.submitted += 1
-            self.call("submit", random_workload(rng, f"w{self.submitted}", self.topology))
-        elif draw < 0.65:
-            self.cycle(failure_rate=0.3)
-        elif draw < 0.8 and self.stopping:
-            self.stop_one(rng.choice(["release", "release", "eviction_failed", "finish", "delete"]))
-        elif draw < 0.85 and others:
-            self.finish(rng.choice(others))
-        elif draw < 0.93 and others:
-            self.call("update", rng.choice(others), priority=rng.randrange(4))
-        elif draw < 0.97:
-            self.call("apply", random_queue(rng, rng.choice(QUEUES)))
-        else:
-            self.call("apply", random_cohort(rng, rng.choice(COHORTS)))
-
-    def drain(self):
-        """Without faults, and with every workload ending in time, until nothing runs and nothing starts."""
-        quiet = 0
-        for _ in range(3000):
-            quiet = 0 if self.cycle(failure_rate=0).changed or self.holding else quiet + 1
-            if quiet > 2:
-                return
-            if self.stopping:
-                self.stop_one("release")
-            if running := [key for key in self.holding if key not in self.stopping]:
-                self.finish(self.rng.choice(running))
-        raise AssertionError("the cluster never drains")
+def host_with(*objects, improvements="all"):
+    host = Host(Config(improvements=improvements))
+    for thing in objects:
+        host.apply(thing)
+    return host
 
 
-def is_behind_a_strict_head(scheduler, key):
-    """A StrictFIFO head that never fits blocks its queue, and may keep room from the rest of its cohort."""
-    return any(
-        queue.strategy == "StrictFIFO" and scheduler.pending(queue.name)
-        for queue in scheduler.objects("ClusterQueue")
-        if queue.cohort or queue.name == scheduler.workload(key).queue
-    )
+def sizes(decisions):
+    return [(each.key, each.pod_sets[0].count, each.revised) for each in decisions.admitted]
 
 
 @pytest.mark.parametrize("improvements", [(), "all"])
-@pytest.mark.parametrize("seed", range(24))
-def test_the_books_survive_faults_and_then_all_that_can_fit_gets_to_run(seed, improvements):
-    host = FaultyHost(seed, improvements, topology=seed % 4 == 0)
-    for step in range(120):
-        host.misbehave()
-        if step % 10 == 0:
-            host.audit()
-    host.drain()
-    host.audit()
-    scheduler = host.scheduler
-    for key in scheduler.keys("active") + scheduler.keys("parked"):
-        reason = scheduler.explain(key)
-        assert reason.code == "no-fit" or is_behind_a_strict_head(scheduler, key), (key, reason)
-    assert not scheduler.keys("held")
+@pytest.mark.parametrize("strategy", ["Backfill", "BestEffortFIFO", "StrictFIFO"])
+def test_a_head_that_is_preempted_as_it_asks_for_too_much_waits_only_once_released(strategy, improvements):
+    host = host_with(
+        ClusterQueue("borrower", {"gpu": 1}, "lab", strategy),
+        ClusterQueue("owner", {"gpu": 4}, "lab", preemption=Preemption(reclaim="Any")),
+        improvements=improvements,
+    )
+    host.submit(Workload("growing", "borrower", PodSet({"gpu": 1}, 3)))
+    host.settle(0)
+    host.submit(job("rightful", "owner", 4))
+    host.resize("growing", 9)
+    assert keys_of(host.settle(1).preempted) == ["growing"]
+    assert host.pending("borrower") == []
+    host.make_twin("snapshot")
+
+    host.release("growing")
+    assert host.pending("borrower") == ["growing"]
+    host.finish("growing")
+    assert keys_of(host.settle(2).admitted) == ["rightful"]
+    assert host.pending("borrower") == []
+    host.drop_twin()
+    host.audit("invariants")
+
+
+@pytest.mark.parametrize("later_size", [1, 2, 3, 8])
+def test_a_workload_that_runs_on_after_failing_to_grow_is_never_started_again(later_size):
+    host = host_with(ClusterQueue("q", {"gpu": 10}))
+    host.submit(job("elastic", "q", 1))
+    host.settle(0)
+    host.resize("elastic", 5)
+    assert sizes(host.settle(1)) == [("elastic", 5, True)]
+    host.resize("elastic", later_size)
+    host.admission_failed("elastic")
+    assert host.state("elastic") == "running"
+    assert all(revised for *_, revised in sizes(host.settle(2)))
+    assert host.admission("elastic").pod_sets[0].count == later_size
+    host.audit("usage_adds_up")
+
+
+@pytest.mark.parametrize("how", ["fork", "snapshot"])
+def test_a_copy_wakes_the_same_workloads_when_one_that_was_given_no_nodes_ends(how):
+    host = host_with(*racks(1), ClusterQueue("placed", {"f": {"gpu": 7}}), ClusterQueue("empty"))
+    in_pairs = TopologyRequest(slices=[("rack", 2)])
+    host.submit(Workload("half-a-pair", "placed", PodSet({"gpu": 3}, 2, min_count=1, topology=in_pairs)))
+    host.cycle(0)
+    host.submit(job("hopeless", "empty", 1))
+    host.make_twin(how)
+    host.cycle(1)
+    host.finish("half-a-pair")
+    assert host.twin.state("hopeless") == host.state("hopeless")
+    host.cycle(1)
+    host.drop_twin()
+
+
+def test_changed_tells_whether_settle_ran_out_of_cycles():
+    scheduler = scheduler_with(ClusterQueue("q", {"gpu": 8}), *[job(key, "q", 1) for key in "abc"])
+    cut_short = scheduler.settle(0, max_cycles=2)
+    assert keys_of(cut_short.admitted) == ["a", "b"] and cut_short.changed
+    rest = scheduler.settle(0)
+    assert keys_of(rest.admitted) == ["c"] and not rest.changed

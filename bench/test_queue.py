@@ -95,3 +95,19 @@ def test_wake_and_flush_beside_parked_items(benchmark, n_parked):
 
     benchmark(park_and_wake)
     assert queue.counts().unschedulable == n_parked
+
+
+@pytest.mark.benchmark(group="waking the best one of the parked items")
+@pytest.mark.parametrize("n_parked", [100, 1_000_000])
+def test_wake_with_a_limit(benchmark, n_parked):
+    queue = SchedulingQueue()
+    for key, priority in random_items(n_parked):
+        queue.add(key, priority, 0.0)
+        queue.reject(queue.pop(0.0).key, ["gpu"], 0.0)
+
+    def wake_and_park():
+        queue.wake(["gpu"], 0.0, limit=1)
+        queue.reject(queue.pop(0.0).key, ["gpu"], 0.0)
+
+    benchmark(wake_and_park)
+    assert queue.counts().unschedulable == n_parked

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from shunter._kernels.base.keys cimport KeyTable
-from shunter._kernels.backoff.reasons cimport ReasonIndex, WakeLog
+from shunter._kernels.backoff.reasons cimport ReasonIndex, ReasonMerge, WakeLog
 from shunter._kernels.base.heap cimport Entry, Heap, HeapIndex
 
 
@@ -45,6 +45,7 @@ cdef class ItemTable:
     cdef HeapIndex index
     cdef int32_t n_in_flight
     cdef ReasonIndex parked  # the unschedulable items
+    cdef ReasonMerge merge   # scratch, for a wake with a limit
     cdef WakeLog missed      # wakes since no item was in flight
     cdef int64_t moves[<int>N_PLACES][<int>N_PLACES]  # [from][to], in all
 
@@ -55,10 +56,11 @@ cdef class ItemTable:
     cdef int32_t pop(self) except -2
     cdef int reject(self, int32_t slot, list reasons) except -1
     cdef int fail(self, int32_t slot) except -1
-    cdef int wake(self, list reasons) except -1
+    cdef int wake(self, list reasons, int64_t limit) except -1
     cdef int flush(self) except -1
     cdef double next_deadline(self) noexcept
 
+    cdef int _wake_best(self, list reasons, int64_t limit) except -1
     cdef int _requeue(self, int32_t slot) except -1
     cdef int _end_backoffs(self) except -1
     cdef double _backoff_end(self, int32_t slot) noexcept

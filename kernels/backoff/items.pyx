@@ -35,6 +35,7 @@ cdef class ItemTable:
         self.payloads = []
         self.keys = KeyTable()
         self.parked = ReasonIndex()
+        self.merge = ReasonMerge()
         self.missed = WakeLog()
 
     def __dealloc__(self):
@@ -69,6 +70,7 @@ cdef class ItemTable:
     cdef void set_priority(self, int32_t slot, int32_t priority) noexcept:
         cdef Item* item = &self.items[slot]
         item.priority = priority
+        self.parked.set_priority(item.chain, priority)
         if item.place < IN_FLIGHT:
             heap_put(&self.heaps[item.place], &self.index, self.index.position[slot], self._entry(slot))
 
@@ -125,7 +127,7 @@ cdef class ItemTable:
         if woken:
             return self._requeue(slot)
         self.move(slot, UNSCHEDULABLE)
-        return self.parked.link(slot, reasons, &item.chain)
+        return self.parked.link(slot, reasons, item.priority, item.stamp, &item.chain)
 
     cdef int fail(self, int32_t slot) except -1:
         cdef Item* item = &self.items[slot]
@@ -134,11 +136,13 @@ cdef class ItemTable:
         item.stamp = self._draw_stamp()
         return self._requeue(slot)
 
-    cdef int wake(self, list reasons) except -1:
+    cdef int wake(self, list reasons, int64_t limit) except -1:
         cdef Heap* heap = &self.heaps[<int>UNSCHEDULABLE]
         cdef int32_t slot
         if self.n_in_flight:
             self.missed.record(reasons, self._draw_stamp())
+        if limit < heap.size:
+            return self._wake_best(reasons, limit)
         if reasons is None:
             while heap.size:
                 self._requeue(heap.entries[heap.size - 1].item)  # The last entry leaves without sifting.
@@ -160,6 +164,16 @@ cdef class ItemTable:
 
     cdef double next_deadline(self) noexcept:
         return fmin(fmin(self._deadline(BACKOFF), self._deadline(ERROR_BACKOFF)), self._deadline(UNSCHEDULABLE))
+
+    cdef int _wake_best(self, list reasons, int64_t limit) except -1:
+        try:
+            self.merge.begin(self.parked, reasons)
+            while limit > 0 and self.merge.best_item() >= 0:
+                self._requeue(self.merge.best_item())
+                limit -= 1
+        finally:
+            self.merge.end()
+        return 0
 
     cdef int _requeue(self, int32_t slot) except -1:
         if self.max_backoff == 0 or self._backoff_end(slot) <= self.now:
@@ -265,7 +279,8 @@ cdef class ItemTable:
                 balance += self.moves[other][place] - self.moves[place][other]
             assert len(slots[place]) == size == balance, f"place {place}: {len(slots[place])}, {size}, {balance}"
             assert place == IN_FLIGHT or heap_is_valid(&self.heaps[place], &self.index), f"heap {place} is broken"
-        assert self.parked.check_invariants() == slots[<int>UNSCHEDULABLE], "reasons and places disagree"
+        parked = {(slot, self.items[slot].priority, self.items[slot].stamp) for slot in slots[<int>UNSCHEDULABLE]}
+        assert self.parked.check_invariants() == parked, "reasons and places disagree"
         assert self.n_in_flight or not (self.missed.recent or self.missed.older), "wakes are kept for nobody"
         slot = self.vacant
         while slot >= 0:

@@ -5,9 +5,9 @@ Converting an argument can run a caller's code, which may use the queue. So ever
 reads the clock or looks a key up.
 """
 
-from cpython.number cimport PyNumber_Index
+from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.math cimport INFINITY, NAN, isfinite
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from shunter._kernels.backoff.items cimport (
     ACTIVE,
@@ -46,6 +46,14 @@ cdef int32_t to_priority(key, priority) except? -1:
         raise InvalidInputError(
             f"item {key!r}: priority must be an integer from -2**31 to 2**31 - 1, not {priority!r}"
         ) from None
+
+
+cdef int64_t to_limit(limit) except -1:
+    if limit is None:
+        return INT64_MAX
+    if not PyIndex_Check(limit) or (number := PyNumber_Index(limit)) < 0:
+        raise InvalidInputError(f"limit must be None, or an integer that is zero or more, not {limit!r}")
+    return min(number, <object>INT64_MAX)
 
 
 cdef inline double to_double(value) except? -1:
@@ -193,11 +201,15 @@ cdef class SchedulingQueue:
         if place_of(self.table, slot) == IN_FLIGHT:
             self.table.fail(slot)
 
-    def wake(self, reasons, now):
-        """Requeue the unschedulable items that have one of the reasons, or all for None. O(log n) for each."""
+    def wake(self, reasons, now, *, limit=None):
+        """Requeue the unschedulable items that have one of the reasons, or all for None. O(log n) for each.
+
+        With a `limit`, only that many are: the highest priorities, and among equals the longest parked.
+        """
         cdef list checked_reasons = None if reasons is None else to_reasons(reasons)
+        cdef int64_t checked_limit = to_limit(limit)
         self.table.now = to_time(self.table, now)
-        self.table.wake(checked_reasons)
+        self.table.wake(checked_reasons, checked_limit)
 
     def activate(self, key):
         """Move an item that is backing off or unschedulable to `active`. One in flight counts as woken. O(log n)."""

@@ -75,8 +75,8 @@ class _ClockedQueue(ABC):
     def fail(self, key: str) -> None:
         self._change(lambda: self._queue.fail(key, monotonic()))
 
-    def wake(self, reasons: Iterable[str] | None = None) -> None:
-        self._change(lambda: self._queue.wake(reasons, monotonic()))
+    def wake(self, reasons: Iterable[str] | None = None, *, limit: int | None = None) -> None:
+        self._change(lambda: self._queue.wake(reasons, monotonic(), limit=limit))
 
     def activate(self, key: str) -> None:
         self._change(lambda: self._queue.activate(key))

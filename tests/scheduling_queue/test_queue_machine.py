@@ -119,11 +119,12 @@ class QueueMachine(RuleBasedStateMachine):
             if not reasons or item.missed & {None, *reasons}:
                 self.requeue([item])
 
-    @rule(reasons=st.none() | reason_lists)
-    def wake(self, reasons):
-        self.queue.wake(reasons, self.now)
+    @rule(reasons=st.none() | reason_lists, limit=st.none() | st.integers(0, 2))
+    def wake(self, reasons, limit):
+        self.queue.wake(reasons, self.now, limit=limit)
         self.miss([None] if reasons is None else reasons)
-        self.requeue([item for item in self.at("unschedulable") if reasons is None or item.reasons & set(reasons)])
+        matching = [item for item in self.at("unschedulable") if reasons is None or item.reasons & set(reasons)]
+        self.requeue(sorted(matching, key=lambda item: (-item.priority, item.timestamp))[:limit])
 
     @rule()
     def flush(self):

@@ -162,3 +162,29 @@ def test_order_holds_while_the_heap_and_the_key_table_grow_and_shrink():
             queue.update(key, priorities[key])
     queue.check_invariants()
     assert [queue.pop(0.0).key for _ in priorities] == sorted(priorities, key=lambda key: -priorities[key])
+
+
+@pytest.mark.parametrize("reasons", [None, ["a", "c"], ["b", "b", "unknown"]])
+def test_a_limited_wake_takes_the_highest_priorities_that_match_and_then_the_longest_parked(reasons):
+    rng, queue, parked = random.Random(0), SchedulingQueue(max_backoff=0), {}
+    for number in range(300):
+        key, its_reasons = str(number), rng.choices("abcd", k=rng.randint(1, 3))
+        queue.add(key, rng.randrange(5), 0.0)
+        queue.reject(queue.pop(0.0).key, its_reasons, 0.0)
+        queue.update(key, priority := rng.randrange(5))
+        if reasons is None or set(reasons) & set(its_reasons):
+            parked[key] = (-priority, number)
+    expected = sorted(parked, key=parked.get)
+    for limit in (0, 1, 7, 40, 2**70):
+        queue.wake(reasons, 0.0, limit=limit)
+        queue.check_invariants()
+        assert [item.key for item in iter(lambda: queue.pop(0.0), None)] == expected[:limit]
+        del expected[:limit]
+
+
+@pytest.mark.parametrize("limit", [-1, 1.5, "3"])
+def test_a_bad_limit_is_refused_and_leaves_the_clock(limit):
+    queue = SchedulingQueue()
+    with pytest.raises(ValueError, match="limit must be"):
+        queue.wake(None, 9.0, limit=limit)
+    assert queue.pop(1.0) is None

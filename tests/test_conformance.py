@@ -1,7 +1,8 @@
 """Decisions recorded from Kueue: a sample kept in kueue_cases/, and all of them where ../shared is present.
 
-The sample is every twelfth case of each generated group. A case is a list of events, as in docs/replay.md, and an
-event's `expect` is what Kueue did at the commit that docs/compatibility.md names.
+The sample is every twelfth case of each generated group, and `differences`, small cases that are easy to get wrong.
+A case is a list of events, as in docs/replay.md, and an event's `expect` is what Kueue did at the commit that
+docs/compatibility.md names.
 """
 
 import gzip
@@ -14,12 +15,13 @@ import pytest
 
 from shunter import Replayer, Scheduler
 
-GROUPS = ["quota", "preemption", "fair-sharing", "topology", "topology-preemption", "elastic", "node-failure"]
+GROUPS = ["quota", "preemption", "fair-sharing", "topology", "topology-preemption", "elastic", "node-failure", "mixed"]
 GENERATED = [f"random/{group}.jsonl.gz" for group in GROUPS]
 UPSTREAM = [f"upstream/{group}.jsonl.gz" for group in ("quota", "preemption", "fair-sharing", "topology")]
+STEP_BY_STEP = [*GENERATED, *UPSTREAM, "differences.jsonl"]
 CHECKS = {
-    "every step": [*GENERATED, *UPSTREAM],
-    "every step, restarting after each cycle": ["--restart", *GENERATED, *UPSTREAM],
+    "every step": STEP_BY_STEP,
+    "every step, restarting after each cycle": ["--restart", *STEP_BY_STEP],
     "outcomes, with and without improvements": ["reports.jsonl"],
     "evictions end with all improvements": ["--settles", *GENERATED],
 }
@@ -37,7 +39,7 @@ def filled(result):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", [*GROUPS, "differences"])
 def test_sample_of_recorded_cases(group, restart):
     with gzip.open(Path(__file__).parent / "kueue_cases" / f"{group}.jsonl.gz") as lines:
         cases = [json.loads(line) for line in lines]

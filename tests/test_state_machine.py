@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 @pytest.mark.parametrize("first_seed", range(0, 60, 10))
 def test_mixed_calls_keep_the_books_right(first_seed):
     for seed in range(first_seed, first_seed + 10):
-        assert run_seed(seed, dense=True, features=["topology", "namespaces", "adoption"]) > 1000
+        assert run_seed(seed, dense=True) > 1000
 
 
 @settings(max_examples=25)

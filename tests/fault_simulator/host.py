@@ -22,7 +22,7 @@ def summary(decisions):
     return (
         [(each.key, each.queue, each.revised, each.at, each.pod_sets) for each in decisions.admitted],
         [(each.key, each.by, each.reason) for each in decisions.preempted + decisions.evicted],
-        decisions.replaced,
+        list(decisions.replaced.items()),
     )
 
 
@@ -100,7 +100,7 @@ def _change(name):
         elif name == "admission_failed":
             self.books.undo_admission(*arguments, self.scheduler)
         if self.digest is not None and type(result) is Decisions:
-            self.digest.update(repr(summary(result)).encode())
+            self.digest.update(repr([sorted(map(repr, part)) for part in summary(result)]).encode())
         return result
 
     return change

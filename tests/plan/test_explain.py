@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from manifest_builders import FLAVOR, KUEUE, job, manifest, queue, racks, template, workload
 
+from shunter import Scheduler
+
 ROOT = Path(__file__).parents[2]
 WITHIN = {"withinClusterQueue": "LowerPriority"}
 
@@ -74,6 +76,33 @@ def test_borrowers(explain):
     assert {"kind": "other", "change": "set reclaimWithinCohort of main to Any", "evicts": ["default/g"]} in answer[
         "remedies"
     ]
+
+
+def test_the_rule_that_is_blamed_is_the_schedulers(explain):
+    """Within its parent's quota, a queue reclaims even though it borrows, whatever its borrowWithinCohort."""
+    objects = [FLAVOR, manifest("Cohort", "inner", {"parentName": "root"}), *queue("far", 0, cohortName="root")]
+    objects += queue(cpu=0, cohortName="inner", preemption={"reclaimWithinCohort": "LowerPriority"})
+    objects += queue("idle", 8, cohortName="inner")
+    objects += [workload(name, 4, "far", priority, running=True) for name, priority in (("low", 0), ("high", 9))]
+    answer = explain("w", *objects, workload("w", 8, priority=5))
+    assert {group["workloads"][0]: group["protection"] for group in answer["holders"]} == {
+        "default/low": "could be preempted, but that would not make enough room",
+        "default/high": "borrowed, but this workload's priority is not higher",
+    }
+
+
+def test_hopeless_changes_and_smaller_sizes_need_no_fork(explain, monkeypatch):
+    forks, fork = [], Scheduler.fork
+    monkeypatch.setattr(Scheduler, "fork", lambda scheduler: forks.append(1) or fork(scheduler))
+    running = [workload(f"r{index}", 10, priority=index, running=True) for index in range(40)]
+    answer = explain("w", FLAVOR, *queue(cpu=450, preemption=WITHIN), *running, workload("w", 205))
+    assert changes(answer) == [
+        "raise the nominalQuota of main: cpu in default from 450 to 605",
+        "raise its priority from 0 to 16",
+        "ask for 50 pods instead of 205",
+        "wait for the 16 holders that have run longest to end",
+    ]
+    assert len(forks) <= 2 * 5  # The fixture asks twice: once for each remedy, and once to see that less quota fails.
 
 
 def gang(pods, level):

@@ -72,7 +72,6 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
         verdict: Literal["would-start", "running"] = "would-start" if key in outcome.admitted else "running"
         return Diagnosis(key, verdict, admission, victims, outcome.preempted.get(key))
     reason = run.reason(key)
-    holders = find_holders(run, key, reason) if reason.obstacles and not reason.permanent else []
     return Diagnosis(
         key,
         "never" if reason.permanent else "waiting",
@@ -80,6 +79,6 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
         eviction=outcome.preempted.get(key),
         reason=reason,
         line=scheduler.pending(reason.queue) if reason.queue in run.queues and reason.queue else [],
-        holders=holders,
+        holders=find_holders(scheduler, key, reason),
         remedies=find_remedies(run, key),
     )

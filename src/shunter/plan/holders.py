@@ -1,17 +1,40 @@
 """Who holds what a waiting workload needs, and which policy protects each of them.
 
-This puts the policies into words for a reader. Whether a preemption would happen is the scheduler's to say.
+The scheduler says which rule applies. This only puts it into words.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from shunter.model.quantity import Amount, add
+from shunter.model.quantity import Amount, add, multiply
 from shunter.model.queues import ClusterQueue
-from shunter.model.workloads import Workload
-from shunter.plan.dry_run import DryRun
-from shunter.results import CohortStatus, Reason
+from shunter.results import Reason
+from shunter.scheduler import Admission, Scheduler
 
-_PREEMPTIBLE = "could be preempted, but that would not make enough room"
+Pair = tuple[str, str]  # flavor and resource
+
+_WORDS = {
+    "evictable": "could be preempted, but that would not make enough room",
+    "fair-share": "borrowed, but preempting would not even out the fair shares",
+    "above-threshold": "borrowed, but priority is above the maxPriorityThreshold of {threshold}",
+    "not-lower-as-borrower": "borrowed, but {own} would borrow too, and this workload's priority is not higher",
+    "never-as-borrower": "borrowed, but {own} would borrow too, and its borrowWithinCohort is Never",
+    "not-newer": "may not be preempted: same priority, and not newer",
+    "priority-not-lower": "borrowed, but this workload's priority is not higher",
+    "never-in-cohort": "borrowed, but reclaimWithinCohort of {own} is Never",
+    "never-in-queue": "may not be preempted, as withinClusterQueue is Never",
+    "queue-inactive": "may not be preempted, as {name} is inactive",
+    "within-quota": "may not be preempted, as {name} is within its own quota",
+    "other-tree": "its queue shares the nodes, but no cohort",
+    "frees-nothing": "may not be preempted, as it holds no quota that this workload lacks",
+}
+"""By the scheduler's code. Where a holder's resources get different ones, the first here tells the most."""
+_RANK = {code: rank for rank, code in enumerate(_WORDS)}
+
+
+class Holder(NamedTuple):
+    admission: Admission
+    usage: dict[Pair, Amount]  # of what the waiting workload lacks
 
 
 @dataclass
@@ -21,97 +44,75 @@ class Holders:
     queue: str
     protection: str
     keys: list[str] = field(default_factory=list)
-    usage: dict[tuple[str, str], Amount] = field(default_factory=dict)  # by flavor and resource
+    usage: dict[Pair, Amount] = field(default_factory=dict)
 
 
-def find_holders(run: DryRun, key: str, reason: Reason) -> list[Holders]:
-    if reason.queue is None:
+def each_holder(scheduler: Scheduler, key: str, reason: Reason) -> list[Holder]:
+    """Those of its own queue first, and each queue's in the order of eviction."""
+    if reason.queue is None or reason.permanent or not (wanted := _wanted(scheduler, key, reason)):
         return []
-    waiter, own = run.workloads[key], run.queues[reason.queue]
-    short = {(item.flavor, item.resource): item for item in reason.obstacles if item.kind == "insufficient-quota"}
     crowded = {item.flavor for item in reason.obstacles if item.kind == "no-room"}
-    asked = {resource for pod_set in waiter.pod_sets for resource in pod_set.requests}
-    own_path = lineage(run, own.name)
-    must_borrow = any(
-        (obstacle := short.get((item.flavor, item.resource))) and item.usage + (obstacle.requested or 0) > item.nominal
-        for item in own_path[0].resources
-        if item.nominal is not None
-    )
-    found: dict[tuple[str, str], Holders] = {}
-    for name in sorted(run.queues, key=lambda name: (name != own.name, name)):
-        path = lineage(run, name)
-        related = path[-1] == own_path[-1]
-        for other in run.scheduler.running(name) if related or crowded else ():
-            admission = run.scheduler.admission(other)
-            held = [
-                (slot, amount)
-                for assignment in (admission.pod_sets if admission else ())
-                for resource, amount in assignment.usage.items()
-                if amount
-                and (slot := (assignment.flavors.get(resource, ""), resource))
-                and ((related and slot in short) or (slot[0] in crowded and resource in asked))
-            ]
-            if not held:
-                continue
-            holder = run.scheduler.workload(other)
-            if name == own.name:
-                protection = _within_queue(run, own, waiter, holder)
-            elif not related:
-                protection = "its queue shares the nodes, but no cohort"
-            else:
-                apart = [status for status in path if status not in own_path]
-                protection = _unborrowed(apart, {slot for slot, _ in held}) or _across_queues(
-                    run, own, waiter, holder, must_borrow
-                )
-            group = found.setdefault((name, protection), Holders(name, protection))
-            group.keys.append(other)
-            for slot, amount in held:
-                group.usage[slot] = add(group.usage.get(slot, 0), amount)
+    own_root, found = _root(scheduler, reason.queue), []
+    for name in sorted((queue.name for queue in scheduler.objects(ClusterQueue)), key=lambda n: (n != reason.queue, n)):
+        related = _root(scheduler, name) == own_root
+        pairs = {pair for pair in wanted if related or pair[0] in crowded}
+        for admission in filter(None, map(scheduler.admission, scheduler.running(name) if pairs else ())):
+            usage: dict[Pair, Amount] = {}
+            for part in admission.pod_sets:
+                for resource, amount in part.usage.items():
+                    if amount and (pair := (part.flavors.get(resource, ""), resource)) in pairs:
+                        usage[pair] = add(usage.get(pair, 0), amount)
+            if usage:
+                found.append(Holder(admission, usage))
+    return found
+
+
+def find_holders(scheduler: Scheduler, key: str, reason: Reason) -> list[Holders]:
+    if not (holders := each_holder(scheduler, key, reason)):
+        return []
+    verdicts: dict[str, list[tuple[str, str]]] = {admission.key: [] for admission, _ in holders}
+    for pair, amount in _wanted(scheduler, key, reason).items():
+        keys = [admission.key for admission, usage in holders if pair in usage]
+        for other, verdict in zip(keys, scheduler._protections(key, *pair, amount, keys), strict=True):
+            verdicts[other].append(verdict)
+    own = next(queue for queue in scheduler.objects(ClusterQueue) if queue.name == reason.queue)
+    groups: dict[tuple[str, str], Holders] = {}
+    for admission, usage in holders:
+        protection = _in_words(*min(verdicts[admission.key], key=lambda verdict: _RANK[verdict[0]]), own, reason)
+        group = groups.setdefault((admission.queue, protection), Holders(admission.queue, protection))
+        group.keys.append(admission.key)
+        for pair, amount in usage.items():
+            group.usage[pair] = add(group.usage.get(pair, 0), amount)
     # Its own queue and the borrowers are the ones to talk to.
-    return sorted(found.values(), key=lambda group: (group.queue != own.name, group.protection.startswith("may not")))
+    return sorted(groups.values(), key=lambda group: (group.queue != own.name, group.protection.startswith("may not")))
 
 
-def lineage(run: DryRun, queue: str) -> list[CohortStatus]:
-    """A queue and the cohorts above it, the root last."""
-    path: list[CohortStatus] = [run.scheduler.queue_status(queue)]
-    while (parent := path[-1].parent) is not None:
-        path.append(run.scheduler.cohort_status(parent))
-    return path
-
-
-def _within_queue(run: DryRun, queue: ClusterQueue, waiter: Workload, holder: Workload) -> str:
-    policy, priority = queue.preemption.within_queue, run.priority(waiter)
-    if policy == "Never":
-        return "may not be preempted, as withinClusterQueue is Never"
-    if run.priority(holder) > priority or (run.priority(holder) == priority and policy == "LowerPriority"):
+def _in_words(code: str, name: str, own: ClusterQueue, reason: Reason) -> str:
+    if code == "evictable" and reason.victims:
+        return "could be preempted, once it is this workload's turn"
+    if code == "priority-not-lower" and name == own.name:
         return "may not be preempted, as this workload's priority is not higher"
-    if run.priority(holder) == priority and (holder.created or 0) <= (waiter.created or 0):
-        return "may not be preempted: same priority, and not newer"
-    return _PREEMPTIBLE
+    return _WORDS[code].format(name=name, own=own.name, threshold=own.preemption.borrow_threshold)
 
 
-def _unborrowed(path: list[CohortStatus], slots: set[tuple[str, str]]) -> str | None:
-    for status in path:
-        if not any(item.borrowed for item in status.resources if (item.flavor, item.resource) in slots):
-            return f"may not be preempted, as {status.name} is within its own quota"
-    return None
+def _wanted(scheduler: Scheduler, key: str, reason: Reason) -> dict[Pair, Amount]:
+    """How much it needs of each quota that is short, and of everything on a flavor whose nodes are full."""
+    total: dict[str, Amount] = {}
+    for pod_set in scheduler.workload(key).pod_sets:
+        for resource, amount in pod_set.requests.items():
+            total[resource] = add(total.get(resource, 0), multiply(amount, pod_set.count))
+    wanted: dict[Pair, Amount] = {}
+    for item in reason.obstacles:
+        if item.flavor and item.kind == "no-room":
+            wanted |= {(item.flavor, resource): amount for resource, amount in total.items()}
+        elif item.flavor and item.resource and item.kind == "insufficient-quota":
+            wanted[item.flavor, item.resource] = item.requested or 0
+    return wanted
 
 
-def _across_queues(run: DryRun, queue: ClusterQueue, waiter: Workload, holder: Workload, must_borrow: bool) -> str:
-    policy, priority = queue.preemption, run.priority(waiter)
-    lower = run.priority(holder) < priority
-    if policy.reclaim == "Never":
-        return f"borrowed, but reclaimWithinCohort of {queue.name} is Never"
-    if policy.reclaim == "LowerPriority" and not lower:
-        return "borrowed, but this workload's priority is not higher"
-    if run.cluster.config.fair_sharing is not None:
-        return "borrowed, but preempting would not even out the fair shares, or not make enough room"
-    if not must_borrow:
-        return _PREEMPTIBLE
-    if policy.borrow == "Never":
-        return f"borrowed, but {queue.name} would borrow too, and its borrowWithinCohort is Never"
-    if not lower:
-        return f"borrowed, but {queue.name} would borrow too, and this workload's priority is not higher"
-    if policy.borrow_threshold is not None and run.priority(holder) > policy.borrow_threshold:
-        return f"borrowed, but priority is above the maxPriorityThreshold of {policy.borrow_threshold}"
-    return _PREEMPTIBLE
+def _root(scheduler: Scheduler, queue: str) -> tuple[str, str]:
+    """The kind and name of the top of a queue's tree."""
+    root, parent = ("ClusterQueue", queue), scheduler.queue_status(queue).parent
+    while parent is not None:
+        root, parent = ("Cohort", parent), scheduler.cohort_status(parent).parent
+    return root

@@ -1,13 +1,15 @@
 """The least added quota that would admit a workload."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import Literal
 
 from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
-from shunter.model.quantity import add, format_quantity, from_base, to_base
+from shunter.model.quantity import Amount, add, format_quantity, from_base, to_base
 from shunter.model.queues import ClusterQueue, Quota
 from shunter.plan.trials import Remedy, Trials
 from shunter.results import Obstacle
@@ -15,6 +17,7 @@ from shunter.scheduler import Scheduler
 
 Part = Literal["nominal", "borrowing_limit"]
 Extra = dict[tuple[str, str], int]  # base units, by flavor and resource
+Amounts = dict[tuple[str, str], Amount]
 
 _MAX_FLAVORS = 3
 _MAX_RAISES = 12
@@ -42,8 +45,9 @@ def _shortages(scheduler: Scheduler, key: str, queue: str) -> list[Obstacle]:
 
 def _search(trials: Trials, queue: ClusterQueue, flavor: str, part: Part) -> Remedy | None:
     extra: Extra = {}
+    free: Extra = {}  # before any raise
     units: Extra = {}  # what all amounts seen are multiples of
-    scheduler, victims = trials.scheduler, None
+    scheduler, victims, devices = trials.scheduler, None, trials.scheduler.config.devices
     # Each raise may bring the next shortage to light, or go to a workload that is further ahead.
     for attempt in range(_MAX_RAISES):
         shortages = _shortages(scheduler, trials.key, queue.name)
@@ -55,36 +59,67 @@ def _search(trials: Trials, queue: ClusterQueue, flavor: str, part: Part) -> Rem
             if item.flavor == chosen and item.flavor and item.resource:
                 slot = item.flavor, item.resource
                 requested, available = (
-                    to_base(item.resource, amount or 0) for amount in (item.requested, item.available)
+                    to_base(item.resource, amount or 0, devices) for amount in (item.requested, item.available)
                 )
                 missing[slot] = max(missing.get(slot, 1), requested - available)
+                free.setdefault(slot, available)
                 units[slot] = gcd(units.get(slot, 0), requested, available) or 1
         if not missing:
             return None
         for slot, amount in missing.items():
             extra[slot] = extra.get(slot, 0) * (1 if attempt < 3 else 4) + amount
         try:
-            scheduler, victims = trials.fork(_raised(queue, part, extra))
+            scheduler, victims = trials.fork(_raised(queue, part, _amounts(extra, devices)))
         except InvalidInputError:
             return None
         if victims is not None:
             break
     if victims is None:
         return None
+    taken = _taken_up_to_it(trials, scheduler)
+    overdrawn = _overdrawn(trials.scheduler, queue.name)
     for slot, amount in extra.items():
         sizes = range(amount % units[slot], amount + 1, units[slot])[-(2**62) :]
-        if found := trials.smallest(lambda size, slot=slot: _raised(queue, part, extra | {slot: size}), sizes):  # type: ignore[misc]
-            extra[slot], victims = found
-    return Remedy("quota", _describe(queue, part, extra), victims)
+        # It is usually what it and those ahead of it take, less what is free now or less the queue's unused quota.
+        guesses = sorted({taken[slot] - free.get(slot, 0), taken[slot] + overdrawn.get(slot, 0), amount})
+
+        def raised_by(size: int, slot: tuple[str, str] = slot) -> ClusterQueue:
+            return _raised(queue, part, _amounts(extra | {slot: size}, devices))
+
+        extra[slot], victims = trials.narrow(raised_by, sizes, victims, [bisect_left(sizes, size) for size in guesses])
+    return Remedy("quota", _describe(queue, part, _amounts(extra, devices)), victims)
 
 
-def _raised(queue: ClusterQueue, part: Part, extra: Extra) -> ClusterQueue:
+def _taken_up_to_it(trials: Trials, fork: Scheduler) -> Counter[tuple[str, str]]:
+    """What the workload and those ahead of it hold on a fork where it got in."""
+    taken: Counter[tuple[str, str]] = Counter()
+    for admission in filter(None, (fork.admission(key) for key in (*trials.ahead, trials.key) if key in fork)):
+        for part in admission.pod_sets:
+            for resource, flavor in part.flavors.items():
+                taken[flavor, resource] += to_base(resource, part.usage.get(resource, 0), fork.config.devices)
+    return taken
+
+
+def _overdrawn(scheduler: Scheduler, queue: str) -> Extra:
+    """A queue's usage less its nominal quota, which may be negative."""
+    return {
+        (item.flavor, item.resource): to_base(item.resource, add(item.usage, -item.nominal), scheduler.config.devices)
+        for item in scheduler.queue_status(queue).resources
+        if item.nominal is not None
+    }
+
+
+def _amounts(extra: Extra, devices: Sequence[str]) -> Amounts:
+    return {(flavor, resource): from_base(resource, base, devices) for (flavor, resource), base in extra.items()}
+
+
+def _raised(queue: ClusterQueue, part: Part, extra: Amounts) -> ClusterQueue:
     def raised(flavor: str, resource: str, quota: Quota) -> Quota:
         if not extra.get((flavor, resource)):
             return quota
         if getattr(quota, part) is None:
             raise InvalidInputError("there is no limit to raise")
-        return replace(quota, **{part: add(getattr(quota, part), from_base(resource, extra[flavor, resource]))})
+        return replace(quota, **{part: add(getattr(quota, part), extra[flavor, resource])})
 
     groups = [
         replace(
@@ -99,13 +134,13 @@ def _raised(queue: ClusterQueue, part: Part, extra: Extra) -> ClusterQueue:
     return replace(queue, quota=groups)
 
 
-def _describe(queue: ClusterQueue, part: Part, extra: Extra) -> str:
+def _describe(queue: ClusterQueue, part: Part, extra: Amounts) -> str:
     steps = []
     for group in queue.quota:
         for flavor, quotas in group.flavors.items():
             for resource, quota in quotas.items():
                 if amount := extra.get((flavor, resource)):
                     old = getattr(quota, part)
-                    old, new = (format_quantity(resource, n) for n in (old, add(old, from_base(resource, amount))))
+                    old, new = (format_quantity(resource, n) for n in (old, add(old, amount)))
                     steps.append(f"{resource} in {flavor} from {old} to {new}")
     return f"raise the {'nominalQuota' if part == 'nominal' else 'borrowingLimit'} of {queue.name}: {', '.join(steps)}"

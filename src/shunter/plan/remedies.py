@@ -1,4 +1,4 @@
-"""Changes that would admit a waiting workload. Each has been tried on a fork."""
+"""Changes that would admit a waiting workload. Each has been confirmed on a fork."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,7 +17,7 @@ from shunter.model.validation import MAX_INT32
 from shunter.model.wording import counted
 from shunter.model.workloads import PodSet, TopologyRequest, Workload
 from shunter.plan.dry_run import DryRun
-from shunter.plan.holders import find_holders
+from shunter.plan.holders import each_holder
 from shunter.plan.more_quota import more_quota
 from shunter.plan.trials import Ending, Remedy, Trials
 from shunter.results import Reason
@@ -97,8 +97,7 @@ def _stepping_stones(trials: Trials) -> Iterator[Candidate]:
     yield from _smaller_pods(run, workload, reason)
     yield from _looser_levels(run, workload, queue)
     yield from _other_policies(workload, queue, reason)
-    line = trials.scheduler.pending(queue.name)
-    if trials.key in line and (ahead := line[: line.index(trials.key)]):
+    if ahead := trials.ahead:
         who = " and ".join(ahead) if len(ahead) <= 2 else f"the {len(ahead):,} workloads"
         yield f"wait for {who}, ahead of it, to end or be deleted", Ending(ahead)
     if holders := _holders(trials):
@@ -112,7 +111,7 @@ def _stepping_stones(trials: Trials) -> Iterator[Candidate]:
 def _verified(trials: Trials, kind: str, candidates: Iterator[Candidate], most: int = _MAX_OF_A_KIND) -> list[Remedy]:
     remedies = []
     for _, (words, change) in zip(range(trials.steps), candidates, strict=False):
-        if (victims := trials.attempt(lambda same: same, change)) is not None:
+        if trials.may_help(change) and (victims := trials.attempt(lambda same: same, change)) is not None:
             remedies.append(Remedy(kind, words, victims))
             if len(remedies) == most:
                 break
@@ -152,13 +151,8 @@ def _fewer_pods(trials: Trials, workload: Workload) -> Iterator[Remedy]:
 
 def _holders(trials: Trials) -> list[str]:
     """Oldest first."""
-
-    def started(key: str) -> float:
-        admission = trials.run.scheduler.admission(key)
-        return admission.at if admission else 0.0
-
-    groups = [] if trials.reason.permanent else find_holders(trials.run, trials.key, trials.reason)
-    return sorted((key for group in groups for key in group.keys if key in trials.scheduler), key=started)
+    holders = [holder.admission for holder in each_holder(trials.scheduler, trials.key, trials.reason)]
+    return [admission.key for admission in sorted(holders, key=lambda admission: admission.at)]
 
 
 def _named(holders: list[str]) -> str:
@@ -167,7 +161,7 @@ def _named(holders: list[str]) -> str:
 
 def _waiting(trials: Trials) -> Iterator[Remedy]:
     holders = _holders(trials)
-    if found := trials.smallest(lambda count: Ending(holders[:count]), range(1, len(holders) + 1)):
+    if found := trials.smallest(lambda count: Ending(holders[:count]), range(1, len(holders) + 1), len(trials.ahead)):
         yield Remedy("wait", f"wait for {_named(holders[: found[0]])} to end", found[1])
 
 

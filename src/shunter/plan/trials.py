@@ -1,6 +1,12 @@
-"""Try a change on a fork, and search for the smallest one that admits a workload."""
+"""Try a change, and search for the smallest one that admits a workload.
 
-from collections.abc import Callable, Sequence
+The scheduler can tell in microseconds whether the workload would get in as the head of its queue, were it changed or
+others gone. That rules most changes out. Only a fork that is run to rest shows what the other waiting workloads make of
+a change, so it has the last word.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +19,8 @@ from shunter.results import Reason
 from shunter.scheduler import Scheduler
 
 T = TypeVar("T")
+
+_NOT_ENOUGH = ("no-fit", "invalid-resources")
 
 
 class Remedy(NamedTuple):
@@ -53,6 +61,12 @@ class Trials:
     def queue(self) -> ClusterQueue | None:
         return next((item for item in self.scheduler.objects(ClusterQueue) if item.name == self.reason.queue), None)
 
+    @cached_property
+    def ahead(self) -> list[str]:
+        """Those that go before it in its queue."""
+        line = self.scheduler.pending(self.queue.name) if self.queue else []
+        return line[: line.index(self.key)] if self.key in line else []
+
     def fork(self, *changes: object) -> tuple[Scheduler, list[str] | None]:
         """Make the changes on a fork and settle it. Also returns the victims, or None if the workload still waits."""
         fork = self.run.scheduler.fork()
@@ -73,16 +87,48 @@ class Trials:
         except InvalidInputError:  # such as fewer pods than a slice has
             return None
 
-    def smallest(self, make: Callable[[T], object], sizes: Sequence[T]) -> tuple[T, list[str]] | None:
-        """The first of `sizes` whose change admits the workload, taking it that all later ones would too."""
-        if not sizes or (victims := self.attempt(make, sizes[-1])) is None:
+    def may_help(self, change: object) -> bool:
+        """False if the workload would find no room after the change, even as the head of its queue."""
+        workload = self.workload
+        if isinstance(change, Ending):
+            return self.scheduler._explain_if(workload, change.keys).code not in _NOT_ENOUGH
+        if isinstance(change, Workload) and change.queue == workload.queue:
+            return self.scheduler._explain_if(change).code not in _NOT_ENOUGH
+        return True
+
+    def smallest(self, make: Callable[[T], object], sizes: Sequence[T], more: int = 0) -> tuple[T, list[str]] | None:
+        """The first of `sizes` whose change admits the workload, taking it that all later ones would too.
+
+        If the least that may help goes to others, the answer is likely to be about `more` places further on.
+        """
+
+        def may_be_enough(size: T) -> bool:
+            try:
+                return self.may_help(make(size))
+            except InvalidInputError:
+                return False
+
+        if not (sizes and may_be_enough(sizes[-1])):
             return None
+        least = bisect_left(sizes, True, key=may_be_enough)
+        if (victims := self.attempt(make, sizes[least])) is not None:
+            return sizes[least], victims
+        if least == len(sizes) - 1 or (victims := self.attempt(make, sizes[-1])) is None:
+            return None
+        return self.narrow(make, sizes[least + 1 :], victims, [max(more - 1, 0) + 4**n - 1 for n in range(8)])
+
+    def narrow(
+        self, make: Callable[[T], object], sizes: Sequence[T], victims: list[str], guesses: Iterable[int] = ()
+    ) -> tuple[T, list[str]]:
+        """The same, where the last size is known to do, with these victims. `guesses` are indices to try first."""
         failing, working = -1, len(sizes) - 1
-        for step in range(self.steps):
+        guessed = set(guesses)
+        for _ in range(self.steps):
             if working - failing == 1:
                 break
-            # The last size is often a good estimate, which its neighbour's failure confirms at once.
-            middle = working - 1 if step == 0 else (failing + working) // 2
+            # A right guess is confirmed by the failure of its neighbour.
+            untried = [guess for guess in guessed if failing < guess < working]
+            middle = min(untried, default=working - 1 if working in guessed else (failing + working) // 2)
             if (found := self.attempt(make, sizes[middle])) is None:
                 failing = middle
             else:

@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sim_samples import jobs
+from sim_samples import jobs, write
 
-from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, Scheduler, simulate
+from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, simulate
 from shunter.sim import EvictionLoopError, _run, compare
+from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine
 from shunter.sim._site import Site
 from shunter.sim._timeline import Level
@@ -153,9 +154,13 @@ def test_a_variant_that_loops_leaves_the_others_their_results():
 
 
 class CheckedEngine(Engine):
-    def _carry_out(self, decisions, at):
-        super()._carry_out(decisions, at)
-        self.check_invariants()
+    def run(self, progress):
+        for second in range(200):
+            self.run_until(second)
+            self.check_invariants()
+            if second % 20 == 0:
+                self.scheduler.check_invariants()
+        super().run()
 
 
 JOBS = st.tuples(st.integers(0, 60), st.integers(1, 80), st.integers(1, 8), st.sampled_from("abc"), st.integers(0, 2))
@@ -208,9 +213,30 @@ def test_level():
     assert level.means(np.array([0.0, 10, 20])).tolist() == [2, 0]
 
 
-@pytest.mark.parametrize("cycle_time", [0, 1])
-def test_cycles_that_never_end_get_a_diagnosis(monkeypatch, cycle_time):
-    restless = SimpleNamespace(changed=True, admitted=[], preempted=[], evicted=[])
-    monkeypatch.setattr(Scheduler, "cycle", lambda self, now: restless)
+def test_cycles_that_never_end_get_a_diagnosis(monkeypatch):
+    class Restless(Engine):
+        def run(self, progress):
+            self.run_until(1)
+            self.on_restless()
+
+    monkeypatch.setattr(_run, "Engine", Restless)
     with pytest.raises(EvictionLoopError, match=r"(?s)doesn't come to rest.*3 gpu, queue 'a'"):
-        simulate(jobs((0, 100, 3)), capacity=4, cycle_time=cycle_time)
+        simulate(jobs((0, 100, 3), (0, 100, 3)), capacity=4, strategy="strict-fifo")
+
+
+def test_a_job_that_misses_its_window_waits_for_the_next(monkeypatch):
+    def next_window(job, now):
+        opens = now if now % 100 < 20 else now // 100 * 100 + 100
+        return opens, opens // 100 * 100 + 20
+
+    windows = SimpleNamespace(gated=[False, True, False], next=next_window)
+    monkeypatch.setattr(_run, "Conditions", lambda: Conditions(windows=windows))
+    assert simulate(jobs((0, 50, 1), (5, 10, 1), (6, 10, 1)), capacity=1).start.tolist() == [0, 100, 50]
+
+
+def test_memory_is_left_out_only_while_it_is_ample(tmp_path):
+    rows = "".join(f"{job},100,1,{1000 + job}Mi\n" for job in range(300))
+    trace = write(tmp_path, "jobs.csv", f"submit,runtime,gpus,memory\n{rows}")
+    ample, scarce = (simulate(trace, capacity=f"gpu=4,memory={memory}") for memory in ("1Ti", "3000Mi"))
+    assert ample.start.tolist() == simulate(trace, capacity=4).start.tolist() and "memory" in ample.notes[-1]
+    assert scarce.start[:3].tolist() == [0, 1, 100] and not scarce.notes

@@ -59,6 +59,8 @@ def single(result: Result, goal: float | None, seconds: float, as_json: bool) ->
     ]
     if summary["meanRecordedWait"] is not None:
         lines.append(f"The trace recorded a mean wait of {format_duration(summary['meanRecordedWait'])}.")
+    if "forecast" in summary:
+        lines.append(tables.forecast_line(summary["forecast"]))
     if goal is not None:
         lines.append(f"The p95 wait is {'' if met else 'not '}under {format_duration(goal)}.")
     lines.append(f"Simulated in {seconds:.2f} s: {len(result) / seconds:,.0f} jobs a second.")

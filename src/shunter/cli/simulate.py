@@ -9,6 +9,8 @@ import typer
 
 from shunter.cli import demo, init_cluster
 from shunter.cli.commands import SeveralValues
+from shunter.cli.dry_runs import load
+from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
 from shunter.cli.option_groups import option_groups
 from shunter.cli.trace_options import (
     QueueOptions,
@@ -42,6 +44,13 @@ class ClusterOptions:
 
 
 @dataclass(frozen=True)
+class LiveOptions:
+    live: Live = False
+    kube_context: KubeContext = None
+    kubeconfig: Kubeconfig = None
+
+
+@dataclass(frozen=True)
 class PolicyOptions:
     strategy: Annotated[Text, option("NAME", "best-effort-fifo (default), strict-fifo or backfill.")] = None
     estimates: Annotated[Text, option("exact|user", "What backfill plans with. Default: user, if known.")] = None
@@ -64,7 +73,7 @@ class DelayOptions:
     node_mtbf: Annotated[Text, option("TIME", "Let each node fail this often on average, as in 60d.")] = None
     repair_time: Annotated[Text, option("TIME", "How long a failed node is away. Default: 1h.")] = None
     arrival_rate: Annotated[Text, option("FACTOR", "Let jobs arrive this many times as fast.")] = None
-    seed: Annotated[Text, option("N", "For the node failures. Default: 0.")] = None
+    seed: Annotated[Text, option("N", "For the node failures and the forecasts. Default: 0.")] = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,7 @@ class VariantOptions:
 @dataclass(frozen=True)
 class OutputOptions:
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as one JSON object.")] = False
+    forecast: Annotated[bool, typer.Option("--forecast", help="Forecast each job's wait as it arrives.")] = False
     jobs_csv: Annotated[Path | None, option("FILE", "Write a row for each job.")] = None
     report: Annotated[Path | None, option("FILE", "Write an HTML page with charts.")] = None
 
@@ -103,9 +113,11 @@ class OutputOptions:
 
 @option_groups
 def simulate(
+    context: typer.Context,
     trace: TraceFile,
     queues: QueueOptions,
     placing: ClusterOptions,
+    source: LiveOptions,
     policies: PolicyOptions,
     delays: DelayOptions,
     varying: VariantOptions,
@@ -121,13 +133,16 @@ def simulate(
     from shunter.sim.scenario import Scenario
     from shunter.sim.variants import variants_of
 
-    settings = settings_in(queues, placing, policies, delays)
+    settings = settings_in(queues, placing, policies, delays) | {"forecast": output.forecast}
     variants, goal = variants_of(varying.compare or (), varying.sweep), varying.goal()
     for changes in variants.values():
         Scenario().changed(settings | changes)  # A typing error shouldn't have to wait for the trace.
     output.check(trace, *(placing.cluster or ()), *(placing.nodes or ()))
     if varying.ray:
         check_extra("--ray", "ray", "ray")
+    if access := access_of(context):
+        cluster = load([*map(Path, placing.cluster or ())], None, access)[0]
+        settings["cluster"] = [cluster.config, *cluster.objects]
 
     with show.progress_bar("Reading") as bar:
         history = reading.load(trace)

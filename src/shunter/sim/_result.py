@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shunter.sim._trace import Floats, Ints, Labels, SkippedRows
+from shunter.sim._trace import Floats, Ints, Labels, SkippedRows, ids_as_text
 
 SLOWDOWN_BOUND = 10  # seconds: shorter jobs count as this long
 COLUMNS = (
@@ -33,7 +34,8 @@ class Interruptions:
 class Result:
     """Arrays with an entry for each job that ran, in order of arrival. Times are seconds since `origin`."""
 
-    id: NDArray[np.object_]
+    id_source: NDArray[Any]  # what `id` is made from
+    rows: Ints  # index into the trace's arrays
     size: Floats  # of `resource`
     priority: Ints
     submit: Floats
@@ -45,6 +47,8 @@ class Result:
     recorded_wait: Floats  # NaN where the trace has none
     evictions: Ints
     lost_work: Floats  # resource-seconds that it held to no purpose
+    forecast_wait: Floats | None  # until the first start, as foreseen on arrival; NaN where it couldn't tell
+    forecast_wait_p90: Floats | None
 
     queues: Labels
     quotas: list[float]  # the nominal quota of `resource` for each of `queues.names`
@@ -63,6 +67,10 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result of {len(self):,} jobs from {self.trace!r}>"
 
+    @cached_property
+    def id(self) -> NDArray[np.object_]:
+        return ids_as_text(self.id_source)
+
     @property
     def queue(self) -> NDArray[np.object_]:
         """The name of each job's ClusterQueue."""
@@ -70,7 +78,8 @@ class Result:
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """A table with a row for each job, as in `pandas.DataFrame(result.columns())`."""
-        return {name: getattr(self, name) for name in COLUMNS}
+        forecasts = () if self.forecast_wait is None else ("forecast_wait", "forecast_wait_p90")
+        return {name: getattr(self, name) for name in (*COLUMNS, *forecasts)}
 
     def by_queue(self) -> dict[str, Ints]:
         """The indexes of each queue's jobs."""
@@ -87,7 +96,7 @@ class Result:
         """The figures that `shunter simulate --json` prints."""
         response = self.end - self.submit
         makespan = float(self.end.max() - self.submit.min())
-        totals = self._figures(np.arange(len(self)))
+        totals = self._figures(slice(None))
         held, offered = totals["resourceSeconds"] + totals["lostWork"], self.capacity * makespan
         recorded = self.recorded_wait[~np.isnan(self.recorded_wait)]
         return {
@@ -111,15 +120,32 @@ class Result:
                 for (name, jobs), quota in zip(self.by_queue().items(), self.quotas, strict=True)
             },
             "sizes": {name: self._figures(jobs) for name, jobs in self.by_size().items()},
+            **self._forecast_figures(),
             "settings": self.settings,
             "notes": self.notes,
         }
 
-    def _figures(self, jobs: Ints) -> dict[str, Any]:
-        wait = self.wait[jobs] if len(jobs) else np.zeros(1)
+    def _forecast_figures(self) -> dict[str, Any]:
+        """Only jobs that had to wait count: it is no feat to foresee the others."""
+        if self.forecast_wait is None or self.forecast_wait_p90 is None:
+            return {}
+        wait = self.start - self.submit
+        told = (wait > 0) & ~np.isnan(self.forecast_wait)
+        figures = {
+            "jobs": int(told.sum()),
+            "unknown": int(((wait > 0) & ~told).sum()),
+            "meanWait": float(wait[told].mean()) if told.any() else None,
+            "meanError": float(np.abs(wait - self.forecast_wait)[told].mean()) if told.any() else None,
+            "boundHeld": float((wait <= self.forecast_wait_p90)[told].mean()) if told.any() else None,
+        }
+        return {"forecast": figures}
+
+    def _figures(self, jobs: Ints | slice) -> dict[str, Any]:
+        count = len(wait := self.wait[jobs])
+        wait = wait if count else np.zeros(1)
         median, p95, longest = np.percentile(wait, [50, 95, 100]).tolist()
         return {
-            "jobs": len(jobs),
+            "jobs": count,
             "meanWait": float(wait.mean()),
             "medianWait": median,
             "p95Wait": p95,
@@ -131,8 +157,9 @@ class Result:
 
 
 def _grouped(labels: Labels) -> dict[str, Ints]:
-    order = np.argsort(labels.codes, kind="stable")
-    starts = np.searchsorted(labels.codes[order], np.arange(1, len(labels.names)))
+    # NumPy sorts narrow integers in linear time.
+    order = np.argsort(labels.codes.astype(np.min_scalar_type(len(labels.names))), kind="stable")
+    starts = np.cumsum(np.bincount(labels.codes, minlength=len(labels.names)))[:-1]
     return dict(zip(labels.names, np.split(order, starts), strict=True))
 
 

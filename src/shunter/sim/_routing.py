@@ -52,10 +52,8 @@ def kubernetes_name(team: str) -> str:
 
 def route_jobs(trace: Trace, scenario: Scenario, cluster: Cluster) -> Routing:
     teams, routes = _routes(trace, scenario, cluster)
-    pairs, first, pair_of_job, counts = np.unique(
-        teams.codes * len(trace.shapes) + trace.shape, return_index=True, return_inverse=True, return_counts=True
-    )
-    first_lines = trace.line[first]
+    pairs, pair_of_job, counts = _distinct(teams.codes * len(trace.shapes) + trace.shape)
+    first_lines = np.full(len(pairs), trace.line.max())
     np.minimum.at(first_lines, pair_of_job, trace.line)
 
     skipped = deepcopy(trace.skipped)
@@ -80,6 +78,14 @@ def route_jobs(trace: Trace, scenario: Scenario, cluster: Cluster) -> Routing:
         raise InvalidInputError("; ".join([f"no job of {trace.name} can run on this cluster", *skipped.sentences()]))
     kind = kind_of_pair[pair_of_job]
     return Routing(np.flatnonzero(kind >= 0), kind[kind >= 0], kinds, skipped)
+
+
+def _distinct(codes: Ints) -> tuple[Ints, Ints, Ints]:
+    """The values, which of them each code is, and how often each occurs. Counting is far faster than sorting."""
+    if codes.max() > len(codes):
+        return np.unique(codes, return_inverse=True, return_counts=True)
+    counts = np.bincount(codes)
+    return np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[codes], counts[counts > 0]
 
 
 def _routes(trace: Trace, scenario: Scenario, cluster: Cluster) -> tuple[Labels, list[Route | None]]:

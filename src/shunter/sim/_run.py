@@ -1,8 +1,7 @@
 """One run, from a trace and a scenario to a result."""
 
-from array import array
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +10,8 @@ from shunter.errors import InvalidInputError
 from shunter.model.improvements import IMPROVEMENTS
 from shunter.model.queues import ClusterQueue, Preemption
 from shunter.model.wording import show
+from shunter.model.workloads import Workload
+from shunter.sim._ample import found_scarce, perhaps_ample, without
 from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
 from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine, Jobs, Progress
@@ -42,16 +43,32 @@ def as_trace(trace: Trace | FilePath | Frame) -> Trace:
 def run(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> Result:
     """The scenario's files must be loaded."""
     cluster = build_cluster(trace, scenario)
-    routing = route_jobs(trace, scenario, cluster)
-    jobs = _jobs(trace, scenario, cluster, routing)
-    site, submit = scenario.site, np.frombuffer(jobs.submit)
-    conditions = site.impose(cluster, trace, routing.jobs, submit) if site else Conditions()
     if scenario.wake_delay is None:
         parks = any(queue.strategy != "StrictFIFO" for queue in cluster.of_kind(ClusterQueue))
         scenario = replace(scenario, wake_delay=KUEUE_WAKE_DELAY * (parks and trace.shapes_are == "workloads"))
+    ample = perhaps_ample(trace, scenario, cluster)
+    while ample:
+        result = _run(trace, replace(scenario, forecast=False), without(cluster, ample), progress)
+        if not (scarce := found_scarce(ample, trace, scenario, cluster, result)):
+            return _run(trace, scenario, without(cluster, ample), progress) if scenario.forecast else result
+        ample -= scarce
+    return _run(trace, scenario, cluster, progress)
+
+
+def _run(trace: Trace, scenario: Scenario, cluster: Cluster, progress: Progress | None) -> Result:
+    routing = route_jobs(trace, scenario, cluster)
+    jobs = _jobs(trace, scenario, cluster, routing)
+    conditions = scenario.site.impose(cluster, trace, routing.jobs, jobs.submit) if scenario.site else Conditions()
     engine = Engine(cluster.scheduler(), jobs, scenario, cluster.nodes, conditions)
-    engine.run(progress)
-    return _result(trace, scenario, cluster, routing, jobs, engine)
+    forecasts = None
+    if scenario.forecast:
+        from shunter.sim._forecasts import run_with_forecasts
+
+        team = trace.labels.get("user", cluster.teams).codes[routing.jobs]
+        forecasts = run_with_forecasts(engine, team, scenario.estimates == "exact", scenario.seed, progress)
+    else:
+        engine.run(progress)
+    return _result(trace, scenario, cluster, routing, engine, forecasts)
 
 
 def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) -> Jobs:
@@ -60,7 +77,8 @@ def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) 
     if scenario.arrival_rate != 1:
         submit = trace.submit[0] + (submit - trace.submit[0]) / scenario.arrival_rate
     backfills = any(queue.strategy == "Backfill" for queue in cluster.of_kind(ClusterQueue))
-    lacking = int(np.isnan(trace.estimate[chosen]).sum())
+    limit = trace.estimate[chosen]
+    lacking = int(np.isnan(limit).sum())
     if backfills and scenario.estimates == "user" and lacking == len(chosen):
         raise InvalidInputError(
             f"--estimates user: {trace.name} has no time limits; use --estimates exact, or --map estimate=COLUMN"
@@ -76,29 +94,30 @@ def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) 
         size = trace.amounts(trace.resource)[chosen[job]]
         return f"job {show(trace.id[chosen[job]])} ({size:g} {trace.resource}, queue {show(route.cluster_queue)})"
 
-    return Jobs(
-        array("d", submit.tobytes()),
-        array("d", trace.runtime[chosen].tobytes()),
-        array("d", trace.estimate[chosen].tobytes()) if backfills else None,
-        exact,
-        array("q", trace.priority[chosen].tobytes()),
-        array("q", routing.kind.astype(np.int64).tobytes()),
-        routing.kinds,
-        describe,
-    )
+    likes = [Workload("like", route.queue, shape, namespace=route.namespace) for route, shape in routing.kinds]
+    priority, runtime = trace.priority[chosen], trace.runtime[chosen]
+    estimates: Literal["exact", "user"] = "exact" if exact else "user"
+    return Jobs(likes, routing.kind, priority, submit, runtime, limit, estimates if backfills else None, describe)
 
 
-def _result(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing, jobs: Jobs, engine: Engine) -> Result:
-    ran = ~np.isnan(engine.end)
-    if not ran.all():
-        stuck = routing.jobs[~ran]
+def _result(
+    trace: Trace,
+    scenario: Scenario,
+    cluster: Cluster,
+    routing: Routing,
+    engine: Engine,
+    forecasts: tuple[Floats, Floats] | None,
+) -> Result:
+    jobs, ended = engine.jobs, ~np.isnan(engine.end)
+    ran = slice(None) if ended.all() else ended  # A slice copies nothing.
+    if len(stuck := routing.jobs[~ended]):
         routing.skipped.add("still waiting when all else had ended", int(trace.line[stuck].min()), count=len(stuck))
-    chosen = routing.jobs[ran]
-    submit, last_start, end = (np.frombuffer(column)[ran] for column in (jobs.submit, engine.last_start, engine.end))
+    chosen, submit, end = routing.jobs[ran], jobs.submit[ran], engine.end[ran]
+    last_start = engine.admitted[ran] + scenario.provision_time
     size = trace.amounts(trace.resource)[chosen]
 
-    cuts = [cut for cut in engine.interruptions if ran[cut.job]]
-    cut_job = (np.cumsum(ran) - 1)[[cut.job for cut in cuts]]
+    cuts = [cut for cut in engine.interruptions if ended[cut.job]]
+    cut_job = (np.cumsum(ended) - 1)[[cut.job for cut in cuts]]
     cut_start, cut_end, saved = np.array([(cut.start, cut.end, cut.saved) for cut in cuts]).reshape(-1, 3).T
     lost_work = (cut_end - cut_start - saved) * size[cut_job]
     start = last_start.copy()
@@ -106,7 +125,7 @@ def _result(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing
     np.minimum.at(start, cut_job[had_started], cut_start[had_started])
 
     def per_job(values: Floats) -> Floats:
-        return np.bincount(cut_job, values, len(chosen)).astype(np.float64)
+        return np.bincount(cut_job, values, len(chosen)).astype(np.float64, copy=False)
 
     queues = [queue.name for queue in cluster.of_kind(ClusterQueue)]
     code_of = {name: code for code, name in enumerate(queues)}
@@ -115,18 +134,21 @@ def _result(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing
     for owner, _, quota in cluster.quotas(cluster.resources[trace.resource]):
         quotas[type(owner), owner.name] += float(quota.nominal)
     return Result(
-        id=trace.id[chosen],
+        id_source=trace.id_source[chosen],
+        rows=chosen,
         size=size,
-        priority=trace.priority[chosen],
+        priority=jobs.priority[ran],
         submit=submit,
         start=start,
         last_start=last_start,
         end=end,
-        runtime=trace.runtime[chosen],
+        runtime=jobs.runtime[ran],
         wait=np.maximum(last_start - submit - per_job(cut_end - cut_start), 0),
         recorded_wait=trace.recorded_wait[chosen],
-        evictions=np.bincount(cut_job, minlength=len(chosen)).astype(np.int64),
+        evictions=np.bincount(cut_job, minlength=len(chosen)).astype(np.int64, copy=False),
         lost_work=per_job(lost_work),
+        forecast_wait=forecasts and forecasts[0][ran],
+        forecast_wait_p90=forecasts and forecasts[1][ran],
         queues=Labels(queues, queue_of_kind[routing.kind[ran]]),
         capacity=sum(quotas.values()),
         quotas=[quotas[ClusterQueue, name] for name in queues],
@@ -147,7 +169,7 @@ def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str
     improvements = cluster.config.improvements
     words = {
         "strategy": ", ".join(sorted({queue.strategy for queue in queues})),
-        "estimates": "" if jobs.estimate is None else "exact" if jobs.estimates_are_exact else "user",
+        "estimates": jobs.estimates or "",
         "preemption": scenario.preemption or ("as in the manifests" if preempts else "never"),
         "fair sharing": "on" if cluster.config.fair_sharing else "off",
         "improvements": "all" if improvements == IMPROVEMENTS else ", ".join(improvements),

@@ -144,6 +144,7 @@ class Scenario(Model, frozen=True, kw_only=True):
     repair_time: Duration = 3600.0
     arrival_rate: Annotated[float, _rate] = 1.0
     seed: Annotated[int, partial(_whole, 0)] = 0
+    forecast: Annotated[bool, _switch] = False
 
     site: Annotated[Any, _optional(_site)] = None  # what calibration found
     quotas: Annotated[Mapping[str, int], _quotas] = EMPTY  # what a search found: of the main resource, by queue

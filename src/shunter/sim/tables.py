@@ -43,6 +43,17 @@ def remarks(result: Result) -> list[str]:
     return [*(f"Skipped, {sentence}" for sentence in result.skipped.sentences()), *result.notes]
 
 
+def forecast_line(figures: Mapping[str, Any]) -> str:
+    unknown = f" No forecast could be made for {counted(figures['unknown'], 'job')}." * bool(figures["unknown"])
+    if not figures["jobs"]:
+        return unknown.strip() or "No job had to wait, so there was nothing to forecast."
+    return (
+        f"Forecasts for {counted(figures['jobs'], 'job')} that waited {format_duration(figures['meanWait'])} "
+        f"on average: mean error {format_duration(figures['meanError'])}; "
+        f"the bound held for {figures['boundHeld']:.1%}.{unknown}"
+    )
+
+
 def queue_table(summary: Mapping[str, Any], *, narrow: bool = False) -> TextTable:
     """`narrow` gives up the mean use where the evictions need its room."""
     evicted = summary["evictions"] > 0

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import matplotlib.style
 import numpy as np
@@ -99,13 +100,14 @@ class TimeAxis:
             axes.xaxis.set_major_formatter(formatter)
 
 
-def wait_axis(axes: Axes, longest: float) -> None:
+def wait_axis(axes: Axes, longest: float, name: Literal["x", "y"] = "x") -> None:
     """Logarithmic from a minute up, and linear below so that it has a zero."""
-    axes.set_xscale("symlog", linthresh=60, linscale=0.8)
+    axis, set_scale = (axes.xaxis, axes.set_xscale) if name == "x" else (axes.yaxis, axes.set_yscale)
+    set_scale("symlog", linthresh=60, linscale=0.8)
     ticks = [seconds for seconds in _WAIT_TICKS if seconds <= max(longest * 1.5, 60)]
-    axes.set_xticks(ticks, [_WAIT_TICKS[seconds] for seconds in ticks])
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlim(-8, max(longest * 1.5, 70))
+    axis.set_ticks(ticks, [_WAIT_TICKS[seconds] for seconds in ticks])
+    axis.set_minor_locator(NullLocator())
+    axes.set(**{f"{name}lim": (-8, max(longest * 1.5, 70))})
 
 
 def count_axis(axes: Axes) -> None:

@@ -22,7 +22,7 @@ from shunter.sim.units import format_amount, format_duration, format_work, noun
 
 MAX_QUEUES = 16
 
-_PANELS_ACROSS = 4
+_PANELS_ACROSS, _FORECAST_GROUPS = 4, 40
 _REASONS = {
     "InClusterQueue": "for a higher priority",
     "InCohortReclamation": "to return borrowed quota",
@@ -182,6 +182,35 @@ def recorded_and_simulated(result: Result, queues: Sequence[str]) -> Figure:
     for axes in (left, right):
         look.wait_axis(axes, max(result.recorded_wait[known].max(), result.wait[known].max()))
     whole.legend(*_spread_key(GREY), loc="outside lower right", ncols=4)
+    return whole
+
+
+def forecast_and_outcome(result: Result) -> Figure:
+    """Some job that waited must have a forecast."""
+    assert result.forecast_wait is not None
+    assert result.forecast_wait_p90 is not None
+    whole, (left, right) = look.figure(4, 1, 2)
+    wait = result.start - result.submit
+    jobs = np.flatnonzero((wait > 0) & ~np.isnan(result.forecast_wait))
+    groups = np.array_split(jobs[np.argsort(result.forecast_wait[jobs])], min(len(jobs), _FORECAST_GROUPS))
+    foreseen = [np.median(result.forecast_wait[group]) for group in groups]
+    low, median, high = np.array([np.percentile(wait[group], [10, 50, 90]) for group in groups]).T
+    longest = max(foreseen[-1], high.max())
+    left.vlines(foreseen, low, high, color=BLUE, alpha=0.4, linewidth=4, label="eight jobs in ten")
+    left.plot(foreseen, median, "o", color=BLUE, markersize=4, label="median")
+    left.plot([0, 60, longest], [0, 60, longest], color=INK, linestyle="--", linewidth=1, label="as forecast")
+    left.set(title="Waits of jobs with like forecasts", xlabel="forecast", ylabel="outcome")
+    look.wait_axis(left, longest)
+    look.wait_axis(left, longest, "y")
+    left.legend(loc="upper left")
+
+    time, held = TimeAxis(result, _FORECAST_GROUPS), jobs[wait[jobs] <= result.forecast_wait_p90[jobs]]
+    n_held, n_jobs = (np.histogram(result.submit[some], time.edges)[0] for some in (held, jobs))
+    right.plot(time.x[n_jobs > 0], n_held[n_jobs > 0] / n_jobs[n_jobs > 0], "o", color=BLUE, markersize=4)
+    right.axhline(0.9, color=INK, linestyle="--", linewidth=1)
+    right.set(title="Share that started within the bound, by arrival", ylim=(0, 1.04))
+    right.yaxis.set_major_formatter(PercentFormatter(1))
+    time.apply(right, 7)
     return whole
 
 

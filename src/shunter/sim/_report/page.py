@@ -132,6 +132,12 @@ def _run(result: Result) -> Iterator[str]:
         )
     else:
         yield "<h3>Evictions and lost work</h3><p>No job was evicted, and no work was lost.</p>"
+    if summary.get("forecast", {}).get("jobs"):
+        yield from _section(
+            "Forecast against outcome",
+            f"Each was made as the job arrived, from the past alone. {tables.forecast_line(summary['forecast'])}",
+            charts.forecast_and_outcome(result),
+        )
     if not np.isnan(result.recorded_wait).all():
         yield from _section(
             "Recorded and simulated waits",

@@ -1,0 +1,13 @@
+from shunter._kernels.core import Core
+from shunter._kernels.sim.delays import Delays
+from shunter._kernels.sim.loop import EventLoop
+from shunter._kernels.sim.run_times import RunTimes
+
+class Future(EventLoop):
+    guessed: bool
+    blind: bool
+    looped: bool
+    def __init__(self, run_times: RunTimes, job_of: dict[str, int], delays: Delays, plans_exactly: bool) -> None: ...
+    def run(
+        self, fork: Core, now: float, keys: list[str], seed: int, pace: float, arrivals: range, lag: float
+    ) -> list[float]: ...

@@ -1,0 +1,143 @@
+"""One imagined future of a scheduler: its workloads run for drawn times, and a stretch of the past arrives again."""
+
+cimport cython
+from libc.math cimport INFINITY, NAN, isnan
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from shunter._kernels.core cimport Core
+from shunter._kernels.sim.loop cimport EventLoop, key_of
+from shunter._kernels.sim.run_times cimport RunTimes
+from shunter._kernels.state.admissions cimport Eviction
+from shunter._kernels.state.lifecycle cimport forget, release
+from shunter._kernels.state.workloads cimport STOPPING, Slot
+
+from collections import deque
+
+cdef enum:
+    LOOP_EVICTIONS = 50  # for each workload, while nothing arrives or ends
+
+
+@cython.final
+cdef class Future(EventLoop):
+    """It can be run again and again, each time on a fresh fork."""
+
+    cdef RunTimes run_times
+    cdef dict job_of               # by key, for every workload of the scheduler
+    cdef bint plans_exactly        # the scheduler is told true run times, so here it is told the drawn ones
+    cdef double stop_time
+    cdef object victims            # of (when it has stopped, slot), the earliest first
+    cdef double next_release
+    cdef int64_t evictions         # since something arrived or ended
+
+    cdef int32_t next_arrival, end_of_arrivals
+    cdef double lag                # how much later the jobs arrive than they did
+
+    cdef dict asked                # by slot number, where its start goes in `starts`, until it is known
+    cdef list starts
+    cdef readonly bint guessed     # chance had a part in the latest run
+    cdef readonly bint blind       # it ran a workload with nothing to tell when that ends
+    cdef readonly bint looped      # it was given up, since the scheduler did not come to rest
+
+    def __init__(self, RunTimes run_times not None, dict job_of not None, delays, bint plans_exactly):
+        self.run_times, self.jobs, self.job_of, self.plans_exactly = run_times, run_times.jobs, job_of, plans_exactly
+        self.cycle_time, self.provision_time, self.stop_time = delays.cycle, delays.provision, delays.stop
+        self.victims = deque()
+
+    def run(self, Core fork not None, double now, list keys not None, uint64_t seed, double pace, arrivals, double lag):
+        """Return when each of these waiting workloads starts; infinity if it never does.
+
+        The jobs in the range `arrivals` are submitted again, `lag` later. `pace` is that of RunTimes.
+        """
+        if not 0 <= arrivals.start <= arrivals.stop <= self.jobs.size:
+            raise IndexError(arrivals)
+        self.next_arrival, self.end_of_arrivals, self.lag = arrivals.start, arrivals.stop, lag
+        self.run_times.seed, self.run_times.pace, self.run_times.guessed = seed, pace, False
+        self.blind = self.looped = self.evictions = 0
+        self.victims.clear()
+        self.next_release = INFINITY
+        self.starts = [INFINITY] * len(keys)
+        fork.enter()
+        try:
+            self.begin(fork, now)
+            self.asked = {self.store.slot(key).index: place for place, key in enumerate(keys)}
+            for slot in self.store.table.all_slots():
+                self.take_over(<Slot>slot)
+            if self.next_event() > now and not (self.ends.size and self.tenants[self.ends.entries.item].due <= now):
+                self.decide()
+            self.advance(INFINITY)
+        finally:
+            fork.leave()
+        self.guessed = self.run_times.guessed or self.next_arrival > arrivals.start
+        return self.starts
+
+    cdef int take_over(self, Slot slot) except -1:
+        cdef int32_t job = self.job_of[slot.key]
+        cdef double start = NAN if slot.admission is None else slot.admission.holding.admitted_at + self.provision_time
+        if not 0 <= job < self.jobs.size:
+            raise IndexError(job)
+        self.track(slot, job)
+        if slot.phase == STOPPING:
+            self.stop(slot, self.now)
+        elif slot.admission is not None:
+            return self.run_from(slot, start, max(self.now - start, 0))
+        if self.plans_exactly:
+            slot.runtime = self.run_times.draw(job, 0) + self.provision_time
+        return 0
+
+    cdef int run_from(self, Slot slot, double start, double age) except -1:
+        cdef double length = self.run_times.draw(self.tenants[slot.index].job, age)
+        self.blind |= length == INFINITY
+        if self.plans_exactly:
+            slot.runtime = length + self.provision_time
+        return self.set_due(slot.index, start + length)
+
+    cdef int stop(self, Slot slot, double at) except -1:
+        self.victims.append((at, slot))
+        self.next_release = min(self.next_release, at)
+        return self.set_due(slot.index, INFINITY)
+
+    cdef inline double arrival_time(self) noexcept:
+        return self.jobs.submit[self.next_arrival] + self.lag if self.next_arrival < self.end_of_arrivals else INFINITY
+
+    cdef double next_event(self) noexcept:
+        return min(self.arrival_time(), self.next_release)
+
+    cdef int happen(self) except -1:
+        cdef double estimate
+        cdef int32_t job
+        while self.arrival_time() <= self.now:
+            job, key = self.next_arrival, key_of(self.next_arrival, 0)
+            estimate = self.run_times.draw(job, 0) if self.plans_exactly else self.jobs.limit[job]
+            if self.store.table.find(key) is None:
+                self.add(job, key, self.now, INFINITY if isnan(estimate) else estimate + self.provision_time)
+            self.next_arrival, self.evictions = job + 1, 0
+        while self.next_release <= self.now:
+            slot = <Slot>self.victims.popleft()[1]
+            self.next_release = self.victims[0][0] if self.victims else INFINITY
+            if slot.phase == STOPPING:
+                release(self.store, slot)
+        return 0
+
+    cdef int started(self, Slot slot, double at, bint revised) except -1:
+        if revised:
+            return 0
+        place = self.asked.pop(slot.index, None)
+        if place is not None:
+            self.starts[place] = at + self.provision_time
+            self.over = not self.asked
+        return self.run_from(slot, at + self.provision_time, 0)
+
+    cdef int evicted(self, Eviction eviction, double at) except -1:
+        self.evictions += 1
+        if self.evictions > LOOP_EVICTIONS * <int64_t>self.store.table.keys.size:
+            self.restless()
+        slot = self.store.table.slots[eviction.slot]
+        return 0 if slot is None else self.stop(<Slot>slot, at + self.stop_time)
+
+    cdef int ended(self, Slot slot) except -1:
+        self.evictions = 0
+        return forget(self.store, slot, True)
+
+    cdef int restless(self) except -1:
+        self.looped = self.over = True
+        return 0

@@ -1,0 +1,1 @@
+"""When waiting workloads will start. `Scheduler.forecast` is the way in; see docs/forecast.md."""

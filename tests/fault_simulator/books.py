@@ -3,7 +3,11 @@
 Host passes each call that succeeds to the method of the same name, if there is one: the result, then the arguments.
 """
 
+from operator import attrgetter
+
 from shunter import Workload
+
+BY_KEY = attrgetter("key")
 
 
 def name_of(thing):
@@ -115,7 +119,7 @@ class Books:
                 assert self.not_before.pop(key, now) <= now, f"started too early: {key}"
                 self.revised.discard(key)
                 self.predecessor.pop(key, None)
-        for eviction in decisions.preempted:
+        for eviction in sorted(decisions.preempted, key=BY_KEY):  # Their order is no promise.
             assert eviction.by in self.phase, f"preempted by nobody: {eviction}"
             assert eviction.by != eviction.key, f"preempted by itself: {eviction}"
             self.move(eviction.key, self.running, self.stopping, "preempted, but not running")

@@ -26,6 +26,13 @@ def summary(decisions):
     )
 
 
+def portable(decisions):
+    """The summary in a form that every release agrees on."""
+    admitted, evicted, replaced = summary(decisions)
+    admitted = [(*rest, [(each.count, each.flavors, each.domains) for each in held]) for *rest, held in admitted]
+    return repr((admitted, sorted(evicted), replaced))
+
+
 class Host:
     """Has the Scheduler's methods. One that the scheduler rightly refuses returns REFUSED.
 
@@ -100,7 +107,7 @@ def _change(name):
         elif name == "admission_failed":
             self.books.undo_admission(*arguments, self.scheduler)
         if self.digest is not None and type(result) is Decisions:
-            self.digest.update(repr([sorted(map(repr, part)) for part in summary(result)]).encode())
+            self.digest.update(portable(result).encode())
         return result
 
     return change

@@ -1,5 +1,7 @@
 """The settings and model objects of one seed. They are made in advance, since making one costs more than most calls."""
 
+import random
+
 from clusters import COHORTS, FLAVORS, HOST, QUEUES, random_cohort, random_queue, random_quota
 from msgspec.structs import replace
 
@@ -48,16 +50,22 @@ class World:
 
     def config(self):
         rng = self.rng
-        some = [name for name in IMPROVEMENTS if rng.random() < 0.5]
+        salt = rng.random()
+
+        def drawn(name, chance):  # By name, so that a build which knows more names draws the same for the others.
+            return random.Random(f"{salt}{name}").random() < chance
+
+        known = [name for name in IMPROVEMENTS if name in self.features or name not in FEATURES]
+        some = [name for name in known if drawn(name, 0.5)]
         rules = rng.choice([SHARE_RULES, SHARE_RULES, SHARE_RULES[:1], SHARE_RULES[1:]])
         charge = shunter.Transformation("gpu", {"cpu": 1}, rng.choice(["Retain", "Replace"]))
         return shunter.Config(
             fair_sharing=rng.choice([None, shunter.FairSharing(rules)]),
-            feature_gates={gate: not usual for gate, usual in FEATURE_GATES.items() if rng.random() < 0.15},
+            feature_gates={gate: not usual for gate, usual in FEATURE_GATES.items() if drawn(gate, 0.15)},
             transformations=[charge] * (rng.random() < 0.05),
             excluded_prefixes=["gp"] * (rng.random() < 0.03),
             ignore_undeclared=rng.random() < 0.1,
-            improvements=rng.choice([(), some, some, IMPROVEMENTS, IMPROVEMENTS]),
+            improvements=rng.choice([(), some, some, known, known]),
         )
 
     def _makers(self):

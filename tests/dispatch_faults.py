@@ -9,7 +9,7 @@ from collections import deque
 
 from shunter import Dispatcher
 
-KINDS = ["retry", "delete", "start", "create"]
+KINDS = ["retry", "delete", "start", "create", "preempt"]
 
 
 class CoinWorker:
@@ -23,7 +23,7 @@ class CoinWorker:
             self.states[key, attempt] = "queued"
         elif kind == "delete":
             del self.states[key, attempt]
-        elif self.states[key, attempt] == "admitted":  # An evicted copy never runs again.
+        elif kind == "start" and self.states[key, attempt] == "admitted":  # An evicted copy never runs again.
             self.states[key, attempt] = "running"
 
     def work(self, now, calm):
@@ -44,7 +44,7 @@ class World:
     def __init__(self, seed, names, make_worker):
         self.rng = rng = random.Random(seed)
         self.names, self.listed, self.lost_timeout = names, list(names), rng.choice([15, 60, math.inf])
-        self.options = (rng.choice(["all-at-once", "incremental"]), rng.randint(1, 2), 20, self.lost_timeout)
+        self.options = (rng.choice(["all-at-once", "incremental"]), rng.randint(1, 2), 20, self.lost_timeout, 7)
         self.dispatcher = Dispatcher(names, *self.options)
         self.workers = {name: make_worker(rng) for name in names}
         self.channels = {name: deque() for name in names}
@@ -79,10 +79,22 @@ class World:
         elif rng.random() < 0.1:
             self.open_keys.discard(key)
             self.call("withdraw", key)
+        elif key in self.dispatcher:
+            self.meddle(key, self.dispatcher.status(key))
         if rng.random() < 0.25:
             self.set_active(rng.choice(self.names), rng.random() < 0.6)
         if rng.random() < 0.06:
             self.relist(rng.sample(self.names, rng.randint(0, len(self.names))))
+
+    def meddle(self, key, status):
+        rng = self.rng
+        if rng.random() < 0.2:
+            self.call("update", key, clusters=rng.choice([None, rng.sample(self.names, 2)]))
+        elif status.winner and rng.random() < 0.3:
+            self.call("evict", key)
+        else:
+            for name in rng.choices(self.names, k=4):
+                self.call("blocked", key, name, status.attempt, can_preempt=rng.random() < 0.6)
 
     def set_active(self, name, active):
         if active:
@@ -115,12 +127,14 @@ class World:
 
     def call(self, method, *arguments, **options):
         actions = getattr(self.dispatcher, method)(*arguments, self.now, **options)
+        if self.rng.random() < 0.3:  # The twin is never restored.
+            self.dispatcher = Dispatcher.restore(self.dispatcher.snapshot())
         self.log.append((method, (*arguments, self.now), options, actions))
         self.dispatcher.check_invariants()
         assert actions == sorted(actions, key=lambda action: KINDS.index(action.kind))
         if method == "admitted":
             self.admissions.add(arguments)
-        ended = {key: copy for key, copy in self.winners.items() if self.ends(copy, method, arguments)}
+        ended = {key: copy for key, copy in self.winners.items() if self.ends(copy, method, arguments, options)}
         for key in ended:
             del self.winners[key]
             if method == "finished":
@@ -133,11 +147,12 @@ class World:
         for key, (_, cluster, _) in self.winners.items():
             assert self.dispatcher.status(key).winner == cluster
 
-    def ends(self, winner, method, arguments):
+    def ends(self, winner, method, arguments, options):
         key, cluster, _ = winner
         return (
             (method in ("evicted", "finished") and arguments == winner)
-            or (method == "withdraw" and arguments == (key,))
+            or (method in ("withdraw", "evict") and arguments == (key,))
+            or (method == "update" and arguments == (key,) and cluster not in (options["clusters"] or self.names))
             or cluster not in self.listed
             or (method == "tick" and self.inactive_since.get(cluster, math.inf) + self.lost_timeout <= self.now)
         )
@@ -156,6 +171,8 @@ class World:
             assert copy in self.created and copy not in self.deleted
             assert self.winners.get(key) != copy, "a winner is dropped only for cause"
             self.deleted.add(copy)
+        elif kind == "preempt":
+            assert copy in self.created and copy not in self.deleted and key not in self.winners
         else:
             assert copy in self.admissions and copy not in self.deleted
             assert attempt not in self.started and key not in self.winners

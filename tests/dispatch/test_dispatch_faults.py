@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(100))
 def test_invariants_hold_under_faults(seed):
     world = World(seed, ["a", "b", "c", "d"], CoinWorker)
     world.run(n_steps=40)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from shunter import Dispatcher, InvalidInputError, UnknownKeyError
+from shunter import Dispatcher, Federation, InvalidInputError, Scheduler, StateError, UnknownKeyError
 from shunter.dispatch import DispatchStatus
 
 
@@ -257,19 +257,17 @@ def test_a_bad_option_is_refused_by_name(options):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda d: d.submit("m", 9),
         lambda d: d.submit("m", 20, clusters="a"),
         lambda d: d.submit(None, 20),
-        lambda d: d.admitted("k", "a", 1, 9),
         lambda d: d.admitted("k", "a", "1", 20),
         lambda d: d.evicted("k", "a", 1, math.nan),
         lambda d: d.finished("k", 7, 1, 20),
-        lambda d: d.withdraw("k", 9),
         lambda d: d.set_active("a", "no", 20),
-        lambda d: d.set_active("a", False, 9),
         lambda d: d.set_clusters(["b", "b"], 20),
-        lambda d: d.set_clusters(["b"], 9),
-        lambda d: d.tick(9),
+        lambda d: d.tick("9"),
+        lambda d: d.update("k", 20, clusters="a"),
+        lambda d: d.blocked("k", "a", 1, 20, can_preempt="no"),
+        lambda d: d.keys("parked"),
     ],
 )
 def test_a_bad_call_changes_nothing(call):
@@ -298,3 +296,65 @@ def test_memory_returns_as_workloads_go():
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < peak / 100
+
+
+def test_a_clock_that_goes_back_stands_still():
+    dispatcher = Dispatcher(["a", "b"], "incremental", step=1, round_timeout=5)
+    dispatcher.tick(100)
+    assert dispatcher.submit("k", 10) == [("create", "k", "a", 1)]
+    assert dispatcher.next_deadline() == 105
+
+
+def test_keys_states_and_an_eviction_by_the_host():
+    dispatcher = Dispatcher(["a"])
+    for key in "km":
+        dispatcher.submit(key, 0)
+    dispatcher.admitted("m", "a", 2, 1)
+    assert (dispatcher.keys(), dispatcher.keys("running"), dispatcher.state("k")) == (["k", "m"], ["m"], "waiting")
+    with pytest.raises(StateError, match="not running"):
+        dispatcher.evict("k", 2)
+    assert dispatcher.evict("m", 2) == [("retry", "m", "a", 2), ("delete", "m", "a", 2), ("create", "m", "a", 3)]
+
+
+def test_widening_the_limit_adds_copies_and_narrowing_it_restarts():
+    dispatcher = Dispatcher(["a", "b"])
+    dispatcher.submit("k", 0, clusters=["a"])
+    assert dispatcher.update("k", 1, clusters=None) == [("create", "k", "b", 1)]
+    actions = dispatcher.update("k", 2, clusters=["b"])
+    assert (actions[0], actions[-1]) == (("retry", "k", "a", 1), ("create", "k", "b", 2))
+
+
+def test_one_cluster_at_a_time_may_preempt_once_all_copies_are_blocked():
+    dispatcher = Dispatcher(["a", "b", "c"], preemption_timeout=60)
+    dispatcher.submit("k", 0)
+    assert dispatcher.blocked("k", "c", 1, 1, can_preempt=True) == []
+    assert dispatcher.blocked("k", "b", 1, 2, can_preempt=True) == []
+    assert dispatcher.blocked("k", "a", 1, 3, can_preempt=False) == [("preempt", "k", "b", 1)]
+    assert (dispatcher.status("k").preempting, dispatcher.next_deadline()) == (("b",), 63)
+    assert dispatcher.tick(63) == [("preempt", "k", "c", 1)]
+    assert dispatcher.next_deadline() is None
+
+
+def test_a_silent_copy_delays_preemption_only_for_the_timeout():
+    dispatcher = Dispatcher(["a", "b"], preemption_timeout=60)
+    dispatcher.submit("k", 0)
+    dispatcher.blocked("k", "b", 1, 1, can_preempt=True)
+    assert dispatcher.tick(dispatcher.next_deadline()) == [("preempt", "k", "b", 1)]
+
+
+def test_later_rounds_are_tried_before_anybody_is_evicted():
+    dispatcher = Dispatcher(["a", "b"], "incremental", step=1)
+    dispatcher.submit("k", 0)
+    assert dispatcher.blocked("k", "a", 1, 1, can_preempt=True) == [("create", "k", "b", 1)]
+    assert dispatcher.set_active("b", False, 2) == [("preempt", "k", "a", 1)]
+
+
+def test_a_damaged_or_foreign_snapshot_is_refused(tmp_path):
+    waiting().save(tmp_path / "state")
+    assert Dispatcher.load(tmp_path / "state").status("k") == waiting().status("k")
+    data = waiting().snapshot()
+    damaged = [data[:size] for size in range(len(data))]
+    damaged += [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in range(len(data))]
+    for bad in [*damaged, Scheduler().snapshot(), Federation({}).snapshot(), "state"]:
+        with pytest.raises(InvalidInputError, match="snapshot"):
+            Dispatcher.restore(bad)

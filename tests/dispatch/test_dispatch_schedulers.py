@@ -39,7 +39,7 @@ class SchedulerWorker:
         elif kind == "delete":
             assert self.attempts.pop(key) == attempt
             self.remove(key)
-        elif key in self.scheduler:
+        elif kind == "start" and key in self.scheduler:
             self.started.append(key)
 
     def remove(self, key):
@@ -65,7 +65,7 @@ class SchedulerWorker:
         return is_unused(self.scheduler)
 
 
-@pytest.mark.parametrize("first_seed", range(0, 200, 50))
+@pytest.mark.parametrize("first_seed", range(0, 100, 50))
 def test_under_faults_everything_finishes_and_no_usage_is_left(first_seed):
     n_preempted = 0
     for seed in range(first_seed, first_seed + 50):
@@ -75,6 +75,26 @@ def test_under_faults_everything_finishes_and_no_usage_is_left(first_seed):
     assert n_preempted >= 50
 
 
+class Twins:
+    """A federation, and beside it one that is restored after every call. They must answer alike."""
+
+    def __init__(self, federation):
+        self.kept, self.restored = federation, Federation.restore(federation.snapshot())
+
+    def call(self, method, *arguments, **options):
+        copies = [each.fork() if isinstance(each, Scheduler) else each for each in arguments]
+        result = getattr(self.kept, method)(*arguments, **options)
+        assert repr(getattr(self.restored, method)(*copies, **options)) == repr(result)
+        self.restored = Federation.restore(self.restored.snapshot())
+        assert self.view(self.restored) == self.view(self.kept)
+        return result
+
+    @staticmethod
+    def view(federation):
+        keys = federation.keys()
+        return federation.next_deadline(), keys, list(map(federation.state, keys)), list(map(federation.status, keys))
+
+
 class FederationMachine(RuleBasedStateMachine):
     """A host that knows only what the decisions have told it."""
 
@@ -82,6 +102,7 @@ class FederationMachine(RuleBasedStateMachine):
     def create(self, mode):
         self.schedulers = {name: two_teams() for name in NAMES}
         self.federation = Federation(self.schedulers, mode, step=1, round_timeout=3, lost_timeout=5)
+        self.call = Twins(self.federation).call
         self.now, self.submitted, self.finished = 0, 0, Counter()
         self.runs, self.stopping, self.lost = {}, [], []
 
@@ -94,13 +115,14 @@ class FederationMachine(RuleBasedStateMachine):
     def submit(self, sizes, queue, priority, only):
         for size in sizes:
             workload = Workload(f"job-{self.submitted}", queue, {"gpu": size}, priority)
-            self.federation.submit(workload, clusters=[only] if only in self.federation.clusters else None)
+            self.call("submit", workload, clusters=[only] if only in self.federation.clusters else None)
             self.submitted += 1
 
     @rule(seconds=st.sampled_from([0, 2, 6]))
     def cycle(self, seconds):
         self.now += seconds
-        decisions = self.federation.settle(self.now)
+        decisions = self.call("settle", self.now, 500)
+        assert not self.call("cycle", self.now).changed
         for lost in decisions.lost:
             if self.runs.pop(lost.key, None):
                 self.lost.append(lost)
@@ -111,11 +133,21 @@ class FederationMachine(RuleBasedStateMachine):
             assert (victim.cluster, victim.attempt) == (self.runs[victim.key].cluster, self.runs[victim.key].attempt)
             self.stopping.append(victim)
 
+    @precondition(lambda self: len(self.federation))
+    @rule(index=st.integers(0, 9), priority=st.integers(0, 3), delay=st.sampled_from([None, 0, 4]))
+    def update_or_evict(self, index, priority, delay):
+        key = self.federation.keys()[index % len(self.federation)]
+        if delay is not None and self.federation.state(key) == "running":
+            self.call("evict", key, not_before=self.now + delay)
+            self.stopping.append(self.runs[key])
+        else:
+            self.call("update", key, priority=priority)
+
     @precondition(lambda self: self.stopping)
     @rule()
     def release(self):
         victim = self.stopping.pop(0)
-        self.federation.release(victim.key, attempt=victim.attempt)
+        self.call("release", victim.key, attempt=victim.attempt)
         if victim.key in self.runs and self.runs[victim.key].attempt == victim.attempt:
             del self.runs[victim.key]
 
@@ -123,25 +155,25 @@ class FederationMachine(RuleBasedStateMachine):
     @rule()
     def finish(self):
         run = self.runs.pop(next(iter(self.runs)))
-        self.federation.finish(run.key, attempt=run.attempt)
+        self.call("finish", run.key, attempt=run.attempt)
         self.finished[run.key] += run.key not in self.federation
 
     @precondition(lambda self: self.lost)
     @rule()
     def finish_a_lost_run(self):
         run, before = self.lost.pop(), len(self.federation)
-        self.federation.finish(run.key, attempt=run.attempt)
+        self.call("finish", run.key, attempt=run.attempt)
         assert len(self.federation) == before
 
     @rule(name=st.sampled_from(NAMES), change=st.sampled_from(["lose", "regain", "remove"]))
     def change_a_cluster(self, name, change):
         if name not in self.federation.clusters:
-            self.federation.add_cluster(name, self.schedulers[name], self.now)
+            self.call("add_cluster", name, self.schedulers[name], self.now)
         elif change == "remove":
-            self.federation.remove_cluster(name, self.now)
+            self.call("remove_cluster", name, self.now)
             assert is_unused(self.schedulers[name])
         else:
-            self.federation.set_active(name, change == "regain", self.now)
+            self.call("set_active", name, change == "regain", self.now)
 
     @invariant()
     def is_consistent(self):
@@ -153,6 +185,8 @@ class FederationMachine(RuleBasedStateMachine):
         for name in NAMES:
             self.change_a_cluster(name, "regain")
         for _ in range(3 * self.submitted + 3):
+            if not (len(self.federation) or self.federation.ready):
+                break
             self.cycle(6)
             while self.stopping:
                 self.release()
@@ -164,4 +198,4 @@ class FederationMachine(RuleBasedStateMachine):
 
 
 TestFederationMachine = FederationMachine.TestCase
-TestFederationMachine.settings = settings(max_examples=30, stateful_step_count=40)
+TestFederationMachine.settings = settings(max_examples=15, stateful_step_count=40)

@@ -156,6 +156,88 @@ def test_submitting_again_updates_the_copies_and_may_change_the_clusters(running
     assert (started(decisions), decisions.preempted[0].by) == ([("second", "west")], "third")
 
 
+def evictions(federation):
+    return [scheduler.queue_status("team").evicted_total for scheduler in federation.clusters.values()]
+
+
+@pytest.mark.parametrize("mode", ["all-at-once", "incremental"])
+def test_nobody_is_evicted_while_another_cluster_has_room(mode):
+    federation = Federation({"east": cluster(), "north": cluster(0), "west": cluster()}, mode, step=1)
+    federation.submit(job())
+    federation.settle(0)
+    for index in range(8):
+        federation.submit(job(f"urgent-{index}", gpus=1, priority=1))
+    assert started(federation.settle(1)) == [(f"urgent-{index}", "west") for index in range(8)]
+    assert evictions(federation) == [{}, {}, {}]
+    federation.submit(job("one too many", gpus=1, priority=1))
+    assert [victim.key for victim in federation.settle(2).preempted] == ["job"]
+
+
+def test_room_behind_a_blocked_head_is_not_waited_for(running):
+    west = running.clusters["west"]
+    west.apply(ClusterQueue("team", {"gpu": 8}, strategy="StrictFIFO"))
+    west.submit(job("too large", gpus=9, priority=5))
+    running.submit(job("urgent", priority=1))
+    assert [victim.key for victim in running.settle(1).preempted] == ["job"]
+
+
+@pytest.fixture
+def contested(running):
+    """Both clusters are full, and east evicts for an urgent job."""
+    running.submit(job("second"))
+    running.settle(1)
+    running.submit(job("urgent", priority=1))
+    assert [victim.key for victim in running.settle(2).preempted] == ["job"]
+    assert running.settle(3).preempted == []
+    return running
+
+
+def test_only_one_cluster_evicts(contested):
+    contested.release("job")
+    assert started(contested.settle(4)) == [("urgent", "east")]
+    assert evictions(contested)[1] == {}
+
+
+def test_another_cluster_evicts_if_the_victims_take_too_long(contested):
+    assert contested.next_deadline() == 302
+    assert [victim.key for victim in contested.settle(302).preempted] == ["second"]
+
+
+def test_another_cluster_evicts_if_the_first_no_longer_can(contested):
+    contested.clusters["east"].apply(ClusterQueue("team", {"gpu": 1}))
+    assert [victim.key for victim in contested.settle(4).preempted] == ["second"]
+
+
+def test_room_that_appears_elsewhere_is_taken_while_the_victims_stop(contested):
+    contested.finish("second")
+    assert started(contested.settle(4)) == [("urgent", "west")]
+
+
+def test_states_updates_and_evictions_by_key(running):
+    running.submit(job("large", gpus=9))
+    assert running.state("large") == "active"
+    running.settle(1)
+    assert [running.keys(state) for state in (None, "running", "parked")] == [["job", "large"], ["job"], ["large"]]
+    running.update("large", active=False, priority=3)
+    assert (running.state("large"), running.clusters["west"].workload("large").priority) == ("held", 3)
+    with pytest.raises(StateError, match="is held, not running"):
+        running.evict("large")
+    running.evict("job", not_before=50)
+    assert running.state("job") == "stopping"
+    running.release("job")
+    assert (started(running.settle(49)), running.state("job"), running.next_deadline()) == ([], "held", 50)
+    assert started(running.settle(50)) == [("job", "east")]
+
+
+def test_a_restored_federation_starts_a_waiting_job_once(contested, tmp_path):
+    contested.save(tmp_path / "state")
+    restored = Federation.load(tmp_path / "state")
+    restored.release("job")
+    restored.finish("second")
+    assert sorted(key for key, _ in started(restored.settle(9))) == ["job", "urgent"]
+    restored.check_invariants()
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -169,9 +251,13 @@ def test_submitting_again_updates_the_copies_and_may_change_the_clusters(running
         (lambda f: f.explain("job"), StateError, "not waiting"),
         (lambda f: f.finish("other"), UnknownKeyError, "'other'"),
         (lambda f: f.status("other"), UnknownKeyError, "'other'"),
-        (lambda f: f.cycle(-1), InvalidInputError, "never decrease"),
+        (lambda f: f.cycle("now"), InvalidInputError, "now: expected"),
+        (lambda f: f.update("job", priority="high"), InvalidInputError, "priority"),
+        (lambda f: f.evict("job", not_before="later"), InvalidInputError, "not_before"),
+        (lambda f: f.state("other"), UnknownKeyError, "'other'"),
+        (lambda f: f.keys("done"), InvalidInputError, "state: 'done'"),
         (lambda f: f.set_active("south", False, 1), UnknownKeyError, "'south'"),
-        (lambda f: f.remove_cluster("east", -1), InvalidInputError, "never decrease"),
+        (lambda f: f.remove_cluster("east", None), InvalidInputError, "now: expected"),
         (lambda f: f.add_cluster("twin", f.clusters["east"], 1), InvalidInputError, "same name or scheduler"),
         (lambda f: f.add_cluster("north", None, 1), InvalidInputError, "expected a Scheduler"),
         (lambda _: Federation(["east"]), InvalidInputError, "expected a mapping"),

@@ -6,37 +6,36 @@ Calls that take no `now` never start a timer: what they offer waits for the next
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
+from typing import Self, get_args
 
 from msgspec.structs import replace
+from sortedcontainers import SortedList
 
 from shunter._arguments import checked
 from shunter.dispatch import Action, Dispatcher, DispatchStatus
 from shunter.dispatch._dispatcher import Mode, cluster_set
+from shunter.dispatch._saving import Saving
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
+from shunter.federation._entries import Entry, SavedEntry, SavedFederation
+from shunter.federation._gatekeeper import Gatekeeper
 from shunter.federation._results import ClusterAdmission, ClusterEviction, ClusterReason, FederationDecisions
 from shunter.model import validation
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload
+from shunter.results import State
 from shunter.scheduler import Decisions, Scheduler
 
 
-@dataclass(slots=True)
-class _Entry:
-    workload: Workload
-    allowed: frozenset[str] | None
-    winner: str | None = None
-    attempt: int | None = None  # the winner's
-
-
-class Federation:
+class Federation(Saving):
     """Runs each workload on whichever of several clusters admits it first.
 
     Configure each cluster through its own `Scheduler`, which may also have workloads of its own, but leave the cycles
     to the federation. The options are those of `Dispatcher`. Like a scheduler, this is for one thread.
     """
+
+    _KIND, _SAVED = "federation", SavedFederation
 
     def __init__(
         self,
@@ -45,6 +44,7 @@ class Federation:
         step: int = 3,
         round_timeout: float = 300,
         lost_timeout: float = 900,
+        preemption_timeout: float = 300,
     ) -> None:
         self._schedulers: dict[str, Scheduler] = {}
         if not isinstance(clusters, Mapping):
@@ -52,11 +52,13 @@ class Federation:
         for name, scheduler in clusters.items():
             self._check_new_cluster(name, scheduler)
             self._schedulers[name] = scheduler
-        self._dispatcher = Dispatcher(self._schedulers.keys(), mode, step, round_timeout, lost_timeout)
-        self._entries: dict[str, _Entry] = {}
+        self._dispatcher = Dispatcher(list(clusters), mode, step, round_timeout, lost_timeout, preemption_timeout)
+        self._entries: dict[str, Entry] = {}
         self._unoffered: dict[str, None] = {}  # the keys that the dispatcher gets in the next cycle, in order
+        self._delayed: SortedList[tuple[float, str]] = SortedList()  # (not_before, key) of those it gets later
         self._lost: list[ClusterEviction] = []  # for the next cycle to report
         self._now = self._last_created = -math.inf
+        self._gatekeeper = Gatekeeper(self._schedulers, self._dispatcher, self._entries, self._deliver)
 
     @property
     def clusters(self) -> Mapping[str, Scheduler]:
@@ -76,8 +78,31 @@ class Federation:
         for name, scheduler in self._reachable():
             if key in scheduler:
                 raise InvalidInputError(f"cluster {name!r} has a workload {key!r} of its own; use another key")
-        self._entries[key] = _Entry(workload, allowed)
+        self._entries[key] = Entry(workload, allowed)
         self._unoffered[key] = None
+
+    def update(
+        self, key: str, *, priority: int | None = None, queue: str | None = None, active: bool | None = None
+    ) -> None:
+        """Change a workload by its key, on every cluster that has a copy."""
+        if key not in self:
+            self._home_of(key).update(key, priority=priority, queue=queue, active=active)
+            return
+        entry, changes = self._entries[key], {"priority": priority, "queue": queue, "active": active}
+        changed = replace(entry.workload, **{field: value for field, value in changes.items() if value is not None})
+        self._update(entry, changed, None)
+
+    def evict(self, key: str, *, not_before: float | None = None) -> None:
+        """Begin to evict a running workload. Once released it is offered again, but not before `not_before`."""
+        if key not in self:
+            self._home_of(key).evict(key, not_before=not_before)
+            return
+        entry = self._entries[key]
+        time = -math.inf if not_before is None else checked("not_before", validation.seconds, not_before)
+        if entry.winner is None:
+            raise StateError(f"workload {key!r} is {self.state(key)}, not running, so it can't be evicted")
+        self._schedulers[entry.winner].evict(key)
+        entry.not_before = max(entry.not_before, time)
 
     @property
     def ready(self) -> bool:
@@ -111,8 +136,7 @@ class Federation:
         winner = self._entries[key].winner
         if winner is None or self._schedulers[winner].state(key) != "stopping":
             raise StateError(f"workload {key!r} is not being evicted, so it can't be released")
-        self._withdraw(key)
-        self._unoffered[key] = None
+        self._offer_anew(key)
 
     def finish(self, key: str, *, attempt: int | None = None) -> None:
         """Forget a workload in any state, freeing what it holds. `attempt` is as for `release`."""
@@ -131,6 +155,7 @@ class Federation:
     def next_deadline(self) -> float | None:
         """Return the earliest time at which a cycle is due even if nothing else happens, or None."""
         deadlines = [self._dispatcher.next_deadline(), *(each.next_deadline() for _, each in self._reachable())]
+        deadlines += [time for time, _ in self._delayed[:1]]
         return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
     def set_active(self, cluster: str, active: bool, now: float) -> None:
@@ -152,11 +177,33 @@ class Federation:
         self._deliver(actions + self._dispatcher.set_active(name, True, now), now)
         del self._schedulers[name]
 
+    def state(self, key: str) -> State:
+        """Its state where it runs; while it waits, that of the copy that is nearest to starting."""
+        if key not in self:
+            return self._home_of(key).state(key)
+        entry, status = self._entries[key], self.status(key)
+        if entry.winner is not None:
+            return self._schedulers[entry.winner].state(key)
+        if key in self._unoffered:
+            return "active" if entry.workload.active and entry.workload.gate is None else "held"
+        states = [scheduler.state(key) for name, scheduler in self._reachable() if name in status.nominated]
+        return "active" if "active" in states else "parked" if "parked" in states else "held"
+
+    def keys(self, state: State | None = None) -> list[str]:
+        """The keys of the federation's workloads, or of those in one state, in order of submission."""
+        if state is not None:
+            checked("state", partial(validation.one_of, get_args(State)), state)
+        return [key for key in self._entries if state is None or state == self.state(key)]
+
+    def workload(self, key: str) -> Workload:
+        """The workload as it was last submitted or updated."""
+        return self._entries[key].workload if key in self else self._home_of(key).workload(key)
+
     def status(self, key: str) -> DispatchStatus:
         """Say where a workload is nominated or running."""
         if key not in self:
             raise UnknownKeyError(f"workload {show(key)} was not submitted to the federation")
-        if key in self._unoffered:
+        if key not in self._dispatcher:
             return DispatchStatus(attempt=None, allowed=self._entries[key].allowed)
         return self._dispatcher.status(key)
 
@@ -171,7 +218,8 @@ class Federation:
         """Audit the dispatcher, the schedulers and their agreement, raising AssertionError at a fault. For tests."""
         self._dispatcher.check_invariants()
         assert self._dispatcher.clusters == tuple(self._schedulers), "the lists of clusters differ"
-        assert len(self._dispatcher) + len(self._unoffered) == len(self._entries), "a workload is unaccounted for"
+        places = [*self._dispatcher.keys(), *self._unoffered, *(key for _, key in self._delayed)]
+        assert sorted(places) == sorted(self._entries), "a workload is unaccounted for"
         for name, scheduler in self._reachable():
             scheduler.check_invariants()
             for key, entry in self._entries.items():
@@ -190,24 +238,52 @@ class Federation:
     def __repr__(self) -> str:
         return f"<Federation clusters={list(self._schedulers)} workloads={len(self)}>"
 
-    def _update(self, entry: _Entry, workload: Workload, allowed: frozenset[str] | None) -> None:
+    def _capture(self) -> SavedFederation:
+        return SavedFederation(
+            dispatcher=self._dispatcher._capture(),
+            schedulers=[scheduler.snapshot() for scheduler in self._schedulers.values()],
+            entries=[SavedEntry.of(entry) for entry in self._entries.values()],
+            unoffered=list(self._unoffered),
+            delayed=list(self._delayed),
+            lost=self._lost,
+            holds=self._gatekeeper.holds,
+            shut=self._gatekeeper.shut,
+            now=self._now,
+            last_created=self._last_created,
+        )
+
+    @classmethod
+    def _rebuild(cls, saved: SavedFederation) -> Self:
+        self = cls(dict(zip(saved.dispatcher.clusters, map(Scheduler.restore, saved.schedulers), strict=True)))
+        self._dispatcher = Dispatcher._rebuild(saved.dispatcher)
+        self._entries = {entry.workload.key: entry for entry in map(SavedEntry.to_entry, saved.entries)}
+        self._unoffered, self._delayed = dict.fromkeys(saved.unoffered), SortedList(saved.delayed)
+        self._lost, self._now, self._last_created = saved.lost, saved.now, saved.last_created
+        self._gatekeeper = Gatekeeper(self._schedulers, self._dispatcher, self._entries, self._deliver)
+        self._gatekeeper.holds, self._gatekeeper.shut = saved.holds, saved.shut
+        return self
+
+    def _update(self, entry: Entry, workload: Workload, allowed: frozenset[str] | None) -> None:
         key = workload.key
         if workload.created is None:
             workload = replace(workload, created=entry.workload.created)
         if allowed is not None and allowed != entry.allowed:
             if entry.winner is not None:
                 raise StateError(f"workload {key!r} runs on {entry.winner!r}, so its clusters can't change")
-            self._withdraw(key)
-            self._unoffered[key] = None
+            self._offer_anew(key)
             entry.allowed = allowed
         for name in self.status(key).nominated:
             self._schedulers[name].submit(workload)
         entry.workload = workload
+        for name in self._schedulers:
+            self._gatekeeper.lift(key, name)
 
     def _cycle(self, now: float, decisions: FederationDecisions) -> bool:
         """Add one cycle's decisions, and return whether it changed anything."""
         actions = self._dispatcher.tick(now)
         self._deliver(actions, now)
+        while self._delayed and self._delayed[0][0] <= self._now:
+            self._unoffered[self._delayed.pop(0)[1]] = None
         changed = bool(actions or self._unoffered or self._lost)
         decisions.lost += self._lost
         self._lost = []
@@ -217,10 +293,10 @@ class Federation:
             if entry.workload.created is None:  # So that a later attempt keeps its place in the queues.
                 entry.workload = replace(entry.workload, created=self._draw_creation_time())
             self._deliver(self._dispatcher.submit(key, now, clusters=entry.allowed), now)
-        for name, scheduler in self._reachable():
-            local = scheduler.cycle(now)
-            self._collect(name, local, decisions)
-            changed |= local.changed
+        self._gatekeeper.begin_cycle()
+        for name, _ in self._reachable():
+            self._collect(name, self._gatekeeper.cycle(name, self._now), decisions)
+        changed |= self._gatekeeper.end_cycle(self._now)
         decisions.changed |= changed
         return changed
 
@@ -242,13 +318,15 @@ class Federation:
         decisions.replaced.update(local.replaced)
 
     def _deliver(self, actions: list[Action], now: float) -> None:
-        self._now = validation.seconds(now)
+        self._now = max(self._now, validation.seconds(now))
         for kind, key, cluster, attempt in actions:
             if kind == "create":
+                self._entries[key].stuck_on = ()
                 self._schedulers[cluster].submit(self._entries[key].workload)
             elif kind == "delete":
-                if key in self._schedulers[cluster]:
-                    self._schedulers[cluster].delete(key)
+                self._delete_copy(key, cluster)
+            elif kind == "preempt":
+                self._gatekeeper.lift(key, cluster)
             elif kind == "start":
                 self._entries[key].winner, self._entries[key].attempt = cluster, attempt
             elif (entry := self._entries[key]).winner is not None:
@@ -256,10 +334,27 @@ class Federation:
                 self._lost.append(ClusterEviction(key, cluster, attempt, reason))
                 entry.winner = entry.attempt = None
 
+    def _delete_copy(self, key: str, cluster: str) -> None:
+        scheduler = self._schedulers[cluster]
+        if key in scheduler:
+            held_quota = scheduler.admission(key) is not None
+            scheduler.delete(key)
+            if held_quota:
+                self._gatekeeper.room_freed(cluster)
+        self._gatekeeper.lift(key, cluster)
+
+    def _offer_anew(self, key: str) -> None:
+        self._withdraw(key)
+        if (time := self._entries[key].not_before) > self._now:
+            self._delayed.add((time, key))
+        else:
+            self._unoffered[key] = None
+
     def _withdraw(self, key: str) -> None:
         if key in self._dispatcher:
             self._deliver(self._dispatcher.withdraw(key, self._now), self._now)
         self._unoffered.pop(key, None)
+        self._delayed.discard((self._entries[key].not_before, key))
         self._entries[key].winner = self._entries[key].attempt = None
 
     def _reason(self, key: str, status: DispatchStatus, cluster: str) -> ClusterReason:
@@ -269,6 +364,8 @@ class Federation:
             return ClusterReason("inactive", "the cluster can't be reached")
         if cluster not in status.nominated:
             when = "the next cycle" if status.attempt is None else "a later round"
+            if status.attempt is None and key not in self._unoffered:
+                when = f"the time {self._entries[key].not_before}"
             return ClusterReason("not-offered", f"it isn't offered here before {when}")
         reason = self._schedulers[cluster].explain(key)
         return ClusterReason("queued", reason.message, reason)

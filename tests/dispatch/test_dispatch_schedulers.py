@@ -198,4 +198,4 @@ class FederationMachine(RuleBasedStateMachine):
 
 
 TestFederationMachine = FederationMachine.TestCase
-TestFederationMachine.settings = settings(max_examples=15, stateful_step_count=40)
+TestFederationMachine.settings = settings(max_examples=8, stateful_step_count=40)

@@ -38,7 +38,7 @@ class Gatekeeper:
         any_held = len(self._schedulers) > 1
         while any_held:  # A hold shows the next head.
             any_held = False
-            for key in _heads(scheduler):
+            for key in scheduler._heads():
                 if key not in seen and self._outlook(key, cluster) == "needs-preemption":
                     seen.add(key)
                     if other := self._find_room(key, cluster, now):
@@ -100,7 +100,7 @@ class Gatekeeper:
                 if key in self.shut.get(name, ()):
                     continue  # Its last report stands.
                 can_preempt = outlook == "needs-preemption" and (
-                    name == cluster or name in status.preempting or key in _heads(self._schedulers[name])
+                    name == cluster or name in status.preempting or key in self._schedulers[name]._heads()
                 )
                 self._deliver(self._dispatcher.blocked(key, name, status.attempt, now, can_preempt=can_preempt), now)
             reported.update(outlooks)
@@ -117,10 +117,3 @@ class Gatekeeper:
             return False
         status = self._dispatcher.status(key)
         return status.winner is None and cluster in status.nominated
-
-
-def _heads(scheduler: Scheduler) -> list[str]:
-    from shunter.model.queues import ClusterQueue
-
-    queues = [scheduler.pending(queue.name) for queue in scheduler.objects(ClusterQueue)]
-    return [key for keys in queues for key in [each for each in keys if scheduler.state(each) == "active"][:1]]

@@ -31,5 +31,5 @@ class Timers:
         """The keys whose time has come, in order of submission."""
         if self.earliest() > now:
             return []
-        due = self.entries[: self.entries.bisect_left((math.nextafter(now, math.inf),))]
+        due = self.entries[: self.entries.bisect_left((math.nextafter(now, math.inf), 0, ""))]
         return [key for _, _, key in sorted(due, key=lambda entry: entry[1])]

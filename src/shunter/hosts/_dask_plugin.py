@@ -1,8 +1,9 @@
 """The part that lives in Dask's scheduler.
 
-A task of a client with a queue is *gated*: it asks for a resource that no worker has. So when its inputs are ready, Dask
-puts it in the state `no-worker`, and it becomes a workload. Once that is admitted the task gets its own restrictions
-back, and Dask chooses the worker. Whenever it leaves that worker, its quota returns and it is gated again.
+A task of a client with a queue is *gated*: it asks for a resource that no worker has. So when its inputs are ready,
+Dask puts it in the state `no-worker`, and it becomes a workload. Once that is admitted the task gets its own
+restrictions back, and Dask chooses the worker. Whenever it leaves that worker, its quota returns and it is gated
+again.
 """
 
 import asyncio

@@ -169,8 +169,11 @@ class ApiServer:
         )
         until(lambda: self.request("GET", "/api/v1/namespaces", user=user).status == 200)
 
-    def define(self, *definitions):
+    def define(self, *definitions, keep=False):
+        """With `keep`, they outlast `clear`."""
         self.put(*definitions)
+        for item in definitions if keep else ():
+            del self._created[path_of(item)]
         for spec in (item["spec"] for item in definitions):
             self._await_discovery(spec["group"], spec["versions"][0]["name"], spec["names"]["plural"])
 

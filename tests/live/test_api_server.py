@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from api_server import KUEUE, config_map, definition, namespace, write_kubeconfig
 from manifest_builders import FLAVOR, manifest, queue
-from recorded_builders import owned_by, running, valid_job, waiting
+from recorded_builders import condition, owned_by, running, valid_job, waiting
 
 from shunter.kube.live import client
 
@@ -190,6 +190,11 @@ def edited(**fields):
         edited(called="new", namespace="nowhere"),
         edited(called="new", restartPolicy="Always"),
         edited(called="new", image=None),
+        edited(called="new", command="sleep 1"),
+        edited(called="new", args=["sleep", 1]),
+        edited(called="new", imagePullPolicy="always"),
+        edited(called="new", volumeMounts=[{"name": "data", "mountPath": "/data"}]),
+        edited(called="new", ports=[{"containerPort": 80}], env=[{"name": "N", "value": "4"}]),
         edited(called="new", comand=["sleep"]),
         edited(called="new", labels={"a b": "c"}),
         edited(called="new", labels={"version": 1}),
@@ -207,3 +212,12 @@ def test_the_gate_refuses_a_job_just_if_the_server_does(server, lab, run, job, t
     applied = subprocess.run(["kubectl", "apply", *options, "-f", change], capture_output=True, text=True)
     found = json.loads(run("plan", *lab, "--with", change, "--strict", "--json", status=None).stdout)["objections"]
     assert any(item["verdict"] == "refused" for item in found) == bool(applied.returncode), (found, applied.stderr)
+
+
+def test_a_history_is_simulated_on_the_live_queues(server, lab, run, tmp_path):
+    done = in_ml(running("done", 2, condition("Finished", True, at="2099-01-01T00:00:00Z")))
+    done["status"]["conditions"][0]["lastTransitionTime"] = "2098-12-31T23:00:00Z"
+    server.put(done)
+    run("audit", *lab, "--history", tmp_path / "history.jsonl")
+    run("simulate", tmp_path / "history.jsonl", *lab, "--jobs-csv", tmp_path / "jobs.csv")
+    assert "ml/done,main," in (tmp_path / "jobs.csv").read_text()

@@ -12,11 +12,12 @@ from contextlib import closing
 
 import pytest
 import urllib3
-from api_server import config_map, definition, path_of, until
+from api_server import KUEUE, config_map, definition, path_of, until
 from manifest_builders import FLAVOR, manifest, queue, racks
 from random_clusters import random_object
 from recorded_builders import condition, running, waiting
 
+from shunter import ClusterQueue
 from shunter.kube.history import History
 from shunter.kube.live import mirror as mirroring
 from shunter.kube.live.access import Access
@@ -139,3 +140,20 @@ def test_the_command_reports_serves_metrics_and_keeps_a_history(server, tmp_path
     assert "shunter_audit_up 1.0" in metrics
     assert "Traceback" not in err.read_text()
     assert json.loads(history.read_text())["metadata"]["name"] == "small"
+
+
+def test_a_watch_goes_on_in_whichever_version_is_served(server, monkeypatch):
+    monkeypatch.setattr(mirroring, "_DISCOVERY_SECONDS", 0.5)
+    usual, older = definition("ClusterQueue"), definition("ClusterQueue", version="v1beta1")
+    (version,) = usual["spec"]["versions"]
+    older["spec"]["versions"] = [older["spec"]["versions"][0] | {"storage": False}, version | {"served": False}]
+    with closing(Mirror(reader_of(server))) as mirror:
+        try:
+            server.define(older, keep=True)
+            server.put(old := queue(cohort="lab")[0] | {"apiVersion": f"{KUEUE}/v1beta1"})
+            until(lambda: mirror.poll() and "clusterqueues/main" in places(mirror) and not mirror.failures)
+            objects = live_source(mirror.reading).cluster.objects
+            assert [item.cohort for item in objects if type(item) is ClusterQueue] == ["lab"]
+            server.delete(old)
+        finally:
+            server.define(usual, keep=True)

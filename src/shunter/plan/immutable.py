@@ -11,7 +11,7 @@ from shunter.kube.values import KUEUE, QUEUE_LABEL
 from shunter.model.cluster import HOSTNAME
 from shunter.model.quantity import parse_quantity
 from shunter.model.wording import show
-from shunter.plan.refusals import values_at
+from shunter.plan.field_rules import values_at
 
 _FIXED = {
     "AdmissionCheck": ["spec.controllerName"],

@@ -69,15 +69,18 @@ def _named(merger: Any, part: str, name: str) -> Any:
 
 def _override(settings: Any, access: Access) -> None:
     overrides = {
-        "host": access.server and access.server.rstrip("/"),
+        "host": access.server,
         "ssl_ca_cert": access.certificate_authority,
         "cert_file": access.client_certificate,
         "key_file": access.client_key,
         "tls_server_name": access.tls_server_name,
-        "api_key": access.token and {"BearerToken": f"Bearer {access.token}"},
     }
     for name, value in overrides.items():
         if value:
             setattr(settings, name, value)
+    if settings.host:
+        settings.host = (settings.host if "://" in settings.host else f"https://{settings.host}").rstrip("/")
+    if access.token:
+        settings.api_key, settings.refresh_api_key_hook = {"BearerToken": f"Bearer {access.token}"}, None
     if access.insecure_skip_tls_verify:
         settings.verify_ssl = False

@@ -11,7 +11,7 @@ from shunter.model.queues import ClusterQueue, ResourceFlavor
 from shunter.model.wording import counted
 from shunter.plan.audit.findings import Finding
 from shunter.plan.audit.scene import Scene
-from shunter.plan.refusals import values_at
+from shunter.plan.field_rules import values_at
 
 _MAX_LISTED = 5
 

@@ -220,4 +220,4 @@ def test_a_history_is_simulated_on_the_live_queues(server, lab, run, tmp_path):
     server.put(done)
     run("audit", *lab, "--history", tmp_path / "history.jsonl")
     run("simulate", tmp_path / "history.jsonl", *lab, "--jobs-csv", tmp_path / "jobs.csv")
-    assert "ml/done,main," in (tmp_path / "jobs.csv").read_text()
+    assert '"ml/done","main",2,' in (tmp_path / "jobs.csv").read_text()

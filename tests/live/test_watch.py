@@ -25,6 +25,7 @@ from shunter.kube.live.assembly import live_source
 from shunter.kube.live.client import Client
 from shunter.kube.live.mirror import Mirror
 from shunter.kube.live.reading import read_cluster
+from shunter.kube.live.resources import Resource
 from shunter.plan.audit.auditor import Auditor
 from shunter.plan.audit.watching import Watch
 
@@ -145,13 +146,15 @@ def test_the_command_reports_serves_metrics_and_keeps_a_history(server, tmp_path
 def test_a_watch_goes_on_in_whichever_version_is_served(server, monkeypatch):
     monkeypatch.setattr(mirroring, "_DISCOVERY_SECONDS", 0.5)
     usual, older = definition("ClusterQueue"), definition("ClusterQueue", version="v1beta1")
+    resource = Resource("ClusterQueue", f"{KUEUE}/v1beta1", "clusterqueues")
     (version,) = usual["spec"]["versions"]
     older["spec"]["versions"] = [older["spec"]["versions"][0] | {"storage": False}, version | {"served": False}]
     with closing(Mirror(reader_of(server))) as mirror:
         try:
             server.define(older, keep=True)
             server.put(old := queue(cohort="lab")[0] | {"apiVersion": f"{KUEUE}/v1beta1"})
-            until(lambda: mirror.poll() and "clusterqueues/main" in places(mirror) and not mirror.failures)
+            until(lambda: mirror.poll() and mirror.reading.objects.get(resource))
+            assert (places(mirror).count("clusterqueues/main"), mirror.failures) == (1, {})
             objects = live_source(mirror.reading).cluster.objects
             assert [item.cohort for item in objects if type(item) is ClusterQueue] == ["lab"]
             server.delete(old)

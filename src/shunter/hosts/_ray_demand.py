@@ -5,6 +5,7 @@ admits.
 """
 
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,8 +27,8 @@ class Demand:
 
     def follow(self, scheduler: Scheduler, lock: AbstractContextManager[Any]) -> None:
         with lock:
-            objects: list[Any] = [each for kind in _QUOTA_KINDS for each in scheduler.objects(kind)]
-            workloads = scheduler.objects(Workload)
+            objects: list[Any] = list(chain.from_iterable(map(scheduler.objects, _QUOTA_KINDS)))
+            workloads: list[Workload] = scheduler.objects(Workload)
             holding = {each.key for each in workloads if scheduler.admission(each.key) is not None}
         if (objects, workloads, holding) == self._basis:
             return

@@ -27,7 +27,7 @@ from shunter.model.workloads import (
     WorkloadPriorityClass,
     WorkloadStatus,
 )
-from shunter.results import CohortStatus, Obstacle, PlacementFailure, QueueStatus, Reason, ResourceStatus
+from shunter.results import CohortStatus, Forecast, Obstacle, PlacementFailure, QueueStatus, Reason, ResourceStatus
 from shunter.scheduler import Admission, Decisions, Eviction, Scheduler
 
 # These are slow to import, or few programs need them, so each is imported when it is first used.
@@ -35,6 +35,7 @@ _HOME_OF = {
     name: module
     for module, names in {
         "dispatch": ["Action", "Dispatcher", "DispatchStatus"],
+        "durable": ["DurableScheduler", "Reconciliation"],
         "federation": ["ClusterAdmission", "ClusterEviction", "ClusterReason", "Federation", "FederationDecisions"],
         "hosts.runner": ["JobFuture", "JobToken", "Runner", "job_token"],
         "kube.manifests": ["from_manifest"],
@@ -50,6 +51,7 @@ _HOME_OF = {
 
 if TYPE_CHECKING:
     from shunter.dispatch import Action, Dispatcher, DispatchStatus
+    from shunter.durable import DurableScheduler, Reconciliation
     from shunter.federation import ClusterAdmission, ClusterEviction, ClusterReason, Federation, FederationDecisions
     from shunter.hosts.runner import JobFuture, JobToken, Runner, job_token
     from shunter.kube.manifests import from_manifest
@@ -59,9 +61,13 @@ if TYPE_CHECKING:
     from shunter.queue import QueueCounts, QueueItem, QueueStats, SchedulingQueue
     from shunter.queue_waiting import AsyncQueue, BlockingQueue
     from shunter.sim import simulate
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("shunter")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'shunter' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"shunter.{_HOME_OF[name]}"), name)
@@ -75,12 +81,13 @@ def __dir__() -> list[str]:
 __all__ = [
     "Action", "Admission", "AdmissionCheck", "AffinityTerm", "AsyncQueue", "BlockingQueue", "CheckRule",
     "ClusterAdmission", "ClusterEviction", "ClusterQueue", "ClusterReason", "Cohort", "CohortStatus", "Config",
-    "Decisions", "DispatchStatus", "Dispatcher", "Eviction", "FairSharing", "Federation", "FederationDecisions",
-    "Fungibility", "InvalidInputError", "JobFuture", "JobToken", "Limit", "LimitRange", "LocalQueue", "Namespace",
-    "Node", "Obstacle", "Placement", "PlacementFailure", "Pod", "PodSet", "PodSetAssignment", "PodsReady", "Preemption",
-    "QueueCounts", "QueueItem", "QueueStats", "QueueStatus", "Quota", "Reason", "Recorder", "Replayer", "Requirement",
-    "ResourceFlavor", "ResourceGroup", "ResourceStatus", "Runner", "Scheduler", "SchedulingQueue", "Selector",
-    "ShunterError", "ShunterWarning", "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest",
-    "Transformation", "UnknownKeyError", "UsageSharing", "Workload", "WorkloadPriorityClass", "WorkloadStatus",
-    "from_manifest", "job_token", "simulate",
+    "Decisions", "DispatchStatus", "Dispatcher", "DurableScheduler", "Eviction", "FairSharing", "Federation",
+    "FederationDecisions", "Forecast", "Fungibility", "InvalidInputError", "JobFuture", "JobToken", "Limit",
+    "LimitRange", "LocalQueue", "Namespace", "Node", "Obstacle", "Placement", "PlacementFailure", "Pod", "PodSet",
+    "PodSetAssignment", "PodsReady", "Preemption", "QueueCounts", "QueueItem", "QueueStats", "QueueStatus", "Quota",
+    "Reason", "Reconciliation", "Recorder", "Replayer", "Requirement", "ResourceFlavor", "ResourceGroup",
+    "ResourceStatus", "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError", "ShunterWarning",
+    "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest", "Transformation",
+    "UnknownKeyError", "UsageSharing", "Workload", "WorkloadPriorityClass", "WorkloadStatus", "from_manifest",
+    "job_token", "simulate",
 ]  # fmt: skip

@@ -72,6 +72,14 @@ class Reason(Struct, frozen=True, kw_only=True):
     expected_start: float | None = None  # for the blocked head of a Backfill queue
 
 
+class Forecast(Struct, frozen=True):
+    """When a workload will start, on the scheduler's clock. Where a time is None, `reason` says why."""
+
+    start: float | None = None  # as likely sooner as later
+    start_p90: float | None = None  # by when it starts nine times in ten
+    reason: str | None = None
+
+
 class ResourceStatus(Struct, frozen=True):
     """One resource of one flavor, in a queue or cohort. `None` stands for no limit."""
 

@@ -1,6 +1,6 @@
 """The admission core's public face."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -26,7 +26,7 @@ from shunter.model.quantity import Amount, to_base
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload
-from shunter.results import CohortStatus, QueueStatus, Reason, State
+from shunter.results import CohortStatus, Forecast, QueueStatus, Reason, State
 
 if TYPE_CHECKING:
     from shunter._core import snapshots
@@ -175,6 +175,26 @@ class Scheduler(ReportCalls):
     def explain(self, key: str) -> Reason:
         """Why a workload waits, as things stand. Changes nothing."""
         return reasons.explain(self._catalog, self._store.slot(key))
+
+    def forecast(
+        self,
+        now: float,
+        keys: Iterable[str] | None = None,
+        *,
+        new: Workload | None = None,
+        history: Iterable[tuple[Workload, float]] = (),
+        estimates: Mapping[str, float] | None = None,
+        runs: int = 19,
+        seed: int = 0,
+    ) -> dict[str, Forecast]:
+        """When each waiting workload will start, or those of `keys`, or a `new` one that is not submitted.
+
+        `history` has finished jobs with the seconds that they ran, and `estimates` expected run times by key.
+        Changes nothing. It costs `runs` simulations of every workload; see docs/forecast.md.
+        """
+        from shunter.forecast.question import forecast
+
+        return forecast(self, now, keys, new, history, estimates, runs, seed)
 
     @exclusive
     def queue_status(self, name: str) -> QueueStatus:

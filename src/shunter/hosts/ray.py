@@ -12,7 +12,6 @@ from shunter._arguments import checked
 from shunter.errors import InvalidInputError
 from shunter.hosts._family import KILL_SECONDS
 from shunter.hosts._local_ray import local_cluster
-from shunter.hosts._ray_demand import Demand
 from shunter.hosts._ray_gang import RAY_NAMES, NodeLostError, ray, require_connection, run_on_ray
 from shunter.hosts._runs import Ending, Run
 from shunter.hosts.runner import Runner
@@ -34,8 +33,7 @@ class RayRunner(Runner):
     """A `Runner` whose jobs run on the Ray cluster that this process is connected to.
 
     Ray's nodes are the topology, under their IDs. `levels` are the node labels that group them, widest first. A job
-    that is asked to stop is killed if it hasn't after `grace_period` seconds. With `autoscale`, Ray's autoscaler is
-    asked for room for all that the quotas would admit.
+    that is asked to stop is killed if it hasn't after `grace_period` seconds.
     """
 
     def __init__(
@@ -46,12 +44,10 @@ class RayRunner(Runner):
         levels: Sequence[str] = (),
         improvements: Iterable[str] | str | None = None,
         grace_period: float = 10.0,
-        autoscale: bool = False,
     ) -> None:
         require_connection()
         labels = checked("levels", partial(validation.tuple_of, validation.name), levels)
         self._topology = Topology(_TOPOLOGY, [*(label for label in labels if label != HOSTNAME), HOSTNAME])
-        self._demand = Demand() if checked("autoscale", validation.flag, autoscale) else None
         self._nodes: dict[str, Node] = {}
         self._syncing = threading.Lock()  # So that an older list of nodes never follows a newer one.
         super().__init__(objects, config, improvements=improvements, grace_period=grace_period)
@@ -85,12 +81,8 @@ class RayRunner(Runner):
         while not ended.wait(_NODE_POLL_SECONDS) and ray.is_initialized():
             try:
                 self._sync_nodes()
-                if self._demand is not None:
-                    self._demand.follow(self._scheduler, self._lock)
             except Exception:
-                _log.exception("could not read Ray's nodes or ask for more; trying again")
-        if self._demand is not None and ray.is_initialized():
-            self._demand.request([])
+                _log.exception("could not read Ray's nodes; trying again")
 
     def _sync_nodes(self) -> None:
         with self._syncing:

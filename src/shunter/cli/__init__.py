@@ -1,5 +1,6 @@
 """The `shunter` command. Each subcommand has a module with `register(app)`, and imports what is slow only when run."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -47,4 +48,9 @@ def main() -> None:
 def run(words: list[str], name: str, access: object = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal can't spell is no reason to stop.
-    app(words, prog_name=name, obj=access)
+    # Imports make many objects and little garbage. Collecting among them, and again at exit, takes a tenth of a second.
+    gc.set_threshold(100_000)
+    try:
+        app(words, prog_name=name, obj=access)
+    finally:
+        gc.freeze()

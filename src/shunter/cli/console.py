@@ -1,19 +1,23 @@
-"""Output for people and for programs. Importing this module imports Rich."""
+"""Output for people and for programs."""
 
 import json
+from typing import TYPE_CHECKING
 
 import msgspec
-from rich.console import Console
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # All commands end the same way.
-
-
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
     """A console that honours NO_COLOR and reads no markup in strings. Pass users' text through `printable` first."""
-    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    from rich.console import Console  # JSON needn't wait for it.
+
+    class PipedConsole(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # All commands end the same way.
+
+    return PipedConsole(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def print_json(data: object) -> None:

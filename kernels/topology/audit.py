@@ -2,20 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
+from shunter._kernels.topology.gang import PodKind
 from shunter._kernels.topology.inventory import Inventory, path_in
 from shunter._kernels.topology.jit import MAX_COUNT
 from shunter._kernels.topology.solver import FitCounts
 from shunter._kernels.topology.tree import Site, Tree
 from shunter._kernels.topology.usage import GangLayout, NodeUsage
+from shunter.model.devices import WHOLE
 from shunter.model.matching import node_exclusion
 from shunter.model.quantity import MAX_AMOUNT
 
 if TYPE_CHECKING:
     from shunter._kernels.topology.node_placer import NodePlacer
 
-Room = list[dict[str, int]]  # by leaf
+Room = list[dict[Any, int]]  # by leaf
 
 
 def audit(placer: "NodePlacer", occupied: Iterable[GangLayout]) -> None:
@@ -38,32 +41,47 @@ def audit(placer: "NodePlacer", occupied: Iterable[GangLayout]) -> None:
         assert not tree.arrays["marks"].any(), "a kernel left marks behind"
 
 
-def _check_usage(usage: NodeUsage, occupied: list[GangLayout]) -> dict[Site, Counter[str]]:
+def _check_usage(usage: NodeUsage, occupied: list[GangLayout]) -> dict[Site, Counter[Any]]:
     assert usage.charged == set(occupied), f"{len(usage.charged)} layouts are charged, {len(occupied)} occupied"
-    used: dict[Site, Counter[str]] = defaultdict(Counter)
+    used: dict[Site, Counter[Any]] = defaultdict(Counter)
     for placed in (placed for layout in occupied for placed in layout.sets):
         for domain, pods in placed.domains().items():
             used[usage.site(placed.flavor, domain)].update({k: v * pods for k, v in placed.kind.amounts.items()})
-    for site in list(usage.sites.values()):
+        for site, pods_there in zip(placed.sites, placed.devices or (), strict=False):
+            assert len(pods_there) == placed.domains()[site.domain], f"{site.domain}: some pods have no devices"
+            for name, amount in placed.kind.devices.items():
+                for pod in pods_there:
+                    assert len(set(pod[name])) == -(-amount // WHOLE), f"{site.domain}: {pod} for {amount} of {name}"
+                    used[site].update({(name, index): min(amount, WHOLE) for index in pod[name]})
+    tenants = defaultdict(set)
+    for layout in occupied:
+        for site in (site for placed in layout.sets for site in placed.sites):
+            tenants[site].add(layout)
+    for key, site in list(usage.sites.items()):
+        assert not isinstance(key, str) or set(usage.layouts_on(key)) == tenants[site], f"{key}: tenants are off"
         cached = {usage.resources[row]: amount for row, amount in site.usage(0).items()}
         assert cached == +used[site], f"{site.domain}: usage is {cached}, layouts hold {used[site]}"
         assert not site.usage(1), f"{site.domain}: a trial left usage behind"
     return used
 
 
-def _check_leaves(inventory: Inventory, tree: Tree) -> list[Counter[str]]:
+def _check_leaves(inventory: Inventory, tree: Tree) -> list[Counter[Any]]:
     paths: dict[tuple[str, ...], tuple[str, ...]] = {}
-    capacities: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    capacities: dict[tuple[str, ...], Counter[Any]] = defaultdict(Counter)
     for name, node in sorted(inventory.nodes.items()):
         if node.ready and not node.unschedulable and (path := path_in(tree, node)) is not None:
             path = paths.setdefault(path[-1:] if tree.by_host else path, path)
             capacities[path].update(inventory.supply(node))
             assert tree.leaf_of_node[name].path == path, f"node {name} is at {tree.leaf_of_node[name].path}, not {path}"
-    assert [leaf.path for leaf in tree.leaves] == sorted(capacities), f"{tree.flavor.name}: leaves are off"
+    assert [leaf.path for leaf in tree.leaves if leaf.tree] == sorted(capacities), f"{tree.flavor.name}: leaves are off"
+    assert all(one.path < other.path for one, other in pairwise(tree.leaves)), "leaves are out of order"
     domains = _domains(tree)
     if tree.leaves:
         assert [domains[parent] for parent in tree.arrays["parent"]] == [domain[:-1] for domain in domains]
-    return [Counter({k: min(v, MAX_AMOUNT) for k, v in capacities[leaf.path].items()}) for leaf in tree.leaves]
+    return [
+        Counter({k: min(v, WHOLE if isinstance(k, tuple) else MAX_AMOUNT) for k, v in capacities[leaf.path].items()})
+        for leaf in tree.leaves
+    ]
 
 
 def _domains(tree: Tree) -> list[tuple[str, ...]]:
@@ -81,11 +99,11 @@ def _check_counts(tree: Tree, counts: FitCounts, free: Room) -> None:
     slices: Counter[tuple[str, ...]] = Counter()
     for leaf, room in zip(tree.leaves, free, strict=True):
         allowed = not (tree.by_host and node_exclusion(leaf.node, kind.pod_set, tree.flavor.tolerations))
-        pods[leaf.path] = allowed * min(room[name] // amount for name, amount in kind.amounts.items())
+        pods[leaf.path] = allowed * _pods_in(tree, kind, room)
         if counts.leader is not None:
-            left = {name: amount - counts.leader.amounts.get(name, 0) for name, amount in room.items()}
-            leads = allowed and min(left.values()) >= 0
-            beside = min(left[name] // amount for name, amount in kind.amounts.items()) if leads else pods[leaf.path]
+            choices = [_pods_in(tree, kind, left) for left in _rooms_beside(tree, counts.leader, room)]
+            leads = allowed and bool(choices)
+            beside = max(choices) if leads else pods[leaf.path]
             cached = counts.table[[2, 4], first_leaf + leaf.position].tolist()
             assert cached == [min(beside, MAX_COUNT), leads], f"{leaf.path}: {cached} beside the leader"
     for number, domain in reversed(list(enumerate(domains))):
@@ -99,3 +117,28 @@ def _check_counts(tree: Tree, counts: FitCounts, free: Room) -> None:
         if level:
             pods[domain[:-1]] += whole * units[level] if level > slice_level else here
             slices[domain[:-1]] += whole
+
+
+def _devices(room: dict[Any, int], resource: str) -> list[tuple[str, int]]:
+    return [row for row in room if isinstance(row, tuple) and row[0] == resource]
+
+
+def _pods_in(tree: Tree, kind: PodKind, room: dict[Any, int]) -> int:
+    counts = [room[name] // amount for name, amount in kind.amounts.items()]
+    for name, amount in kind.devices.items() if tree.by_host else ():
+        counts.append(sum(room[row] // min(amount, WHOLE) for row in _devices(room, name)) // max(amount // WHOLE, 1))
+    return min(counts)
+
+
+def _rooms_beside(tree: Tree, leader: PodKind, room: dict[Any, int]) -> list[dict[Any, int]]:
+    """What is left, for each way in which a leaf can take the leader."""
+    rooms = [{name: amount - leader.amounts.get(name, 0) for name, amount in room.items()}]
+    for name, amount in leader.devices.items() if tree.by_host else ():
+        each, count = min(amount, WHOLE), max(amount // WHOLE, 1)
+        rows = [row for row in _devices(room, name) if room[row] >= each]
+        rooms = [
+            left | {row: room[row] - each for row in rows[first : first + count]}
+            for left in rooms
+            for first in range(len(rows) - count + 1)
+        ]
+    return [left for left in rooms if min(left.values()) >= 0]

@@ -24,10 +24,17 @@ from shunter._kernels.topology.jit import (
     kernel,
     wide,
 )
-from shunter._kernels.topology.scanning import first_by_slices, first_for_leader, next_stretch, sort, tightest
+from shunter._kernels.topology.scanning import (
+    domains_below,
+    first_by_slices,
+    first_for_leader,
+    next_stretch,
+    sort,
+    tightest,
+)
 from shunter._kernels.topology.views import ANSWERS, TASKS
 
-COUNT, TEST, PLACE, DESCEND = TASKS
+COUNT, TEST, PLACE, DESCEND, _ = TASKS
 NO_ROOM, FITS = ANSWERS
 
 
@@ -58,8 +65,8 @@ def _enclose(edition: str) -> Callable[[TreeView, FitView, Query], int]:
 @kernel
 def _fits(tree: TreeView, fit: FitView, query: Query) -> bool:
     n_slices = query.pods // int32s(fit.units)[0]
-    level = query.level if query.required else 0
-    domains = int32s(tree.level_start)[level : level + 2]
+    domains = int32s(tree.ranges)[:2]
+    domains[0], domains[1] = domains_below(tree, query.root, query.level if query.required else 0)
     if fit.led:
         return tightest(tree, fit, domains, n_slices) >= 0
     start, stop = next_stretch(tree, fit, wide(domains[0]), wide(domains[1]), n_slices, MAX_COUNT)
@@ -69,11 +76,11 @@ def _fits(tree: TreeView, fit: FitView, query: Query) -> bool:
 @kernel
 def _pick_level(tree: TreeView, fit: FitView, query: Query) -> None:
     """Make the first picks for pods that fit, and leave their level in `query.level`."""
-    level_start, unit = int32s(tree.level_start), int32s(fit.units)[0]
+    domains, unit = int32s(tree.ranges)[:2], int32s(fit.units)[0]
     n_slices = query.pods // unit
     query.begin = query.end = 0
     while True:
-        domains = level_start[query.level : query.level + 2]
+        domains[0], domains[1] = domains_below(tree, query.root, query.level)
         domain = tightest(tree, fit, domains, n_slices)
         if domain >= 0:
             int64s(tree.picks)[0] = domain << 32 | n_slices * unit

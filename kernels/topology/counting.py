@@ -4,6 +4,7 @@ import numpy as np
 
 from shunter._kernels.topology.jit import MAX_COUNT, FitView, Int32s, TreeView, int32s, int64s, kernel, wide
 from shunter._kernels.topology.views import CHUNK_SIZE
+from shunter.model.devices import WHOLE
 
 _TWO_TO_52 = 0x4330000000000000  # as the bits of a double
 
@@ -53,6 +54,8 @@ def _count_chunk(tree: TreeView, fit: FitView, chunk: int) -> None:
         _count_exactly(tree, fit, start)
     else:
         _count_quickly(tree, fit, start, pods)
+    if fit.devices.length:
+        _count_devices(tree, fit, start)
     if fit.sliced:
         unit = int32s(fit.units)[tree.depth]
         pods_led, slices_led = int32s(fit.pods_led), int32s(fit.slices_led)
@@ -116,6 +119,42 @@ def _count_exactly(tree: TreeView, fit: FitView, start: int) -> None:
         if fit.led:
             int32s(fit.leader)[domain] = allowed
             int32s(fit.pods_led)[domain] = beside_leader if allowed else alone
+
+
+@kernel
+def _count_devices(tree: TreeView, fit: FitView, start: int) -> None:
+    """Lower one chunk's counts to what its devices take. A slot is room for a pod on one device."""
+    free, devices, stride = int64s(tree.free), int64s(fit.devices), tree.n_chunks * CHUNK_SIZE
+    pods, pods_led = int32s(fit.pods)[tree.first_leaf :], int32s(fit.pods_led)[tree.first_leaf :]
+    at = 0
+    while at < len(devices):
+        amount, leader_amount, rows = devices[at], devices[at + 1], devices[at + 3 : at + 3 + devices[at + 2]]
+        at += 3 + len(rows)
+        # Up to a whole device, this multiplication and a shift divide exactly.
+        per_slot = (1 << 20) // min(amount, WHOLE) + 1 if amount else 0
+        per_pod, leader_each = max(amount // WHOLE, 1), min(leader_amount, WHOLE)
+        per_leader = max(leader_amount // WHOLE, 1) if leader_amount else 0
+        for leaf in range(start, start + CHUNK_SIZE):
+            slots = 0
+            for row in rows:
+                slots += free[row * stride + leaf] * per_slot >> 20
+            if amount and slots < pods[leaf] * per_pod:
+                pods[leaf] = slots // per_pod
+            if not fit.led:
+                continue
+            for_leader, lost = 0, WHOLE
+            for row in rows:
+                room = free[row * stride + leaf]
+                if room >= leader_each:
+                    for_leader += 1
+                    lost = min(lost, (room * per_slot >> 20) - ((room - leader_each) * per_slot >> 20))
+            leader = int32s(fit.leader)[tree.first_leaf :]
+            if for_leader < per_leader:
+                leader[leaf] = 0
+            if not leader[leaf]:
+                pods_led[leaf] = pods[leaf]
+            elif amount:
+                pods_led[leaf] = min(pods_led[leaf], (slots - lost * per_leader) // per_pod)
 
 
 @kernel

@@ -13,6 +13,7 @@ from shunter._kernels.topology.solver import Solver, level_problem
 from shunter._kernels.topology.tree import Tree
 from shunter._kernels.topology.usage import NodeUsage
 from shunter.model.cluster import Node
+from shunter.model.devices import WHOLE
 from shunter.results import PlacementFailure
 
 
@@ -74,6 +75,9 @@ def _exclusions(usage: NodeUsage, tree: Tree, plane: int, kind: PodKind) -> Coun
             short = left & np.array([leaf.capacity.get(resource, 0) < amount for leaf in tree.leaves], bool)
         else:
             short = left
+        if tree.by_host and resource in kind.devices:
+            free = tree.arrays["amounts"][plane, usage.device_rows[resource], : len(sizes)]
+            short = left & (short | ((free >= min(amount, WHOLE)).sum(axis=0) < max(amount // WHOLE, 1)))
         causes[f"insufficient {resource}"] = int(sizes[short].sum())
         left = left & ~short
     return causes

@@ -9,12 +9,15 @@ cdef class PodKind:
     # All that decides how many pods fit where. Pod sets that agree on it share a PodKind, and so their counts.
     cdef readonly object pod_set     # one of them
     cdef readonly dict amounts       # {resource: base units}, with the pod slot and without zeros
+    cdef readonly tuple sorted_amounts
+    cdef readonly dict devices       # those of the amounts that are devices: a share of one, or whole ones
     cdef readonly tuple constraints  # equal if the same nodes are allowed
     cdef readonly tuple slices
     # Set by NodeUsage.register.
     cdef int64_t* demand             # (n_demands, 2): NodeUsage's row of a resource, and the amount
     cdef int n_demands
     cdef int n_resources             # one more than the highest row
+    cdef dict device_rows            # NodeUsage.device_rows
 
 
 cdef class PodSetRequest:
@@ -38,5 +41,6 @@ cdef class Gang:
 
 cdef class PodKinds:
     cdef dict known
+    cdef tuple devices
 
     cdef PodSetRequest request(self, pod_set, int set_index, tuple slices)

@@ -3,6 +3,8 @@ from shunter.model.workloads import PodSet
 class PodKind:
     pod_set: PodSet
     amounts: dict[str, int]
+    sorted_amounts: tuple[tuple[str, int], ...]
+    devices: dict[str, int]
     constraints: tuple[object, ...]
     slices: tuple[tuple[str, int], ...]
 

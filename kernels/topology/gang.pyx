@@ -10,10 +10,12 @@ cdef Py_ssize_t MAX_KINDS = 1024
 
 @cython.final
 cdef class PodKind:
-    def __cinit__(self, pod_set, tuple constraints, tuple slices):
+    def __cinit__(self, pod_set, tuple constraints, tuple slices, tuple devices):
         self.pod_set, self.constraints, self.slices = pod_set, constraints, slices
-        self.amounts = {name: to_base(name, amount) for name, amount in pod_set.requests.items() if amount}
+        self.amounts = {name: to_base(name, amount, devices) for name, amount in pod_set.requests.items() if amount}
         self.amounts["pods"] = min(self.amounts.get("pods", 0) + 1, MAX_AMOUNT)
+        self.devices = {name: self.amounts[name] for name in devices if name in self.amounts}
+        self.sorted_amounts = tuple(sorted(self.amounts.items()))
 
     def __dealloc__(self):
         PyMem_Free(self.demand)
@@ -34,8 +36,8 @@ cdef class Gang:
 cdef class PodKinds:
     """The kinds seen lately. One that is forgotten works on, and merely shares no counts with its successor."""
 
-    def __cinit__(self):
-        self.known = {}
+    def __cinit__(self, tuple devices):
+        self.known, self.devices = {}, devices
 
     cdef PodSetRequest request(self, pod_set, int set_index, tuple slices):
         """`slices`, unless None, stand in for those of the pod set."""
@@ -58,5 +60,5 @@ cdef class PodKinds:
         if request.kind is None:
             if len(self.known) >= MAX_KINDS:
                 self.known.clear()
-            request.kind = self.known[key] = PodKind(pod_set, constraints, slices)
+            request.kind = self.known[key] = PodKind(pod_set, constraints, slices, self.devices)
         return request

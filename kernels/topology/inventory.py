@@ -1,11 +1,14 @@
 """Nodes, foreign pods and flavors, and which leaves they make up. Every change costs O(flavors)."""
 
+from typing import Any
+
 from shunter._kernels.topology.tree import Leaf, Tree
 from shunter._kernels.topology.usage import NodeUsage
 from shunter.model.cluster import Node, Pod
+from shunter.model.devices import WHOLE
 from shunter.model.quantity import to_base
 
-Amounts = dict[str, int]
+Amounts = dict[Any, int]  # by resource, or by (resource, device)
 
 
 def _add(total: Amounts, amounts: Amounts, sign: int) -> None:
@@ -38,9 +41,15 @@ class Inventory:
 
     def supply(self, node: Node) -> Amounts:
         """What a node offers to workloads."""
-        amounts = {name: to_base(name, amount) for name, amount in node.allocatable.items()}
+        devices = self._usage.device_rows
+        amounts: Amounts = {name: to_base(name, amount, devices) for name, amount in node.allocatable.items()}
         if node.name in self._taken:
             _add(amounts, self._taken[node.name], -1)
+        for name in devices:
+            # Nobody says which devices foreign pods have, so they count as having the last ones.
+            for index in range(amounts.get(name, 0) // WHOLE):
+                if index not in node.out_of_service.get(name, ()):
+                    amounts[name, index] = WHOLE
         return amounts
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -49,6 +58,8 @@ class Inventory:
         self.unavailable.pop(name, None)
         if node is not None:
             self.nodes[name] = node
+            for resource in self._usage.device_rows:
+                self._usage.number_devices(resource, int(node.allocatable.get(resource, 0)))
             if node.unschedulable or not node.ready:
                 self.unavailable[name] = node
             _add(self._usage.offered, dict.fromkeys(node.allocatable, 1), 1)
@@ -59,7 +70,8 @@ class Inventory:
         if (old := self._pods.pop(key, None)) is not None:
             self._take(*old, -1)
         if pod is not None and pod.node is not None:
-            amounts = {name: to_base(name, amount) for name, amount in pod.requests.items() if amount}
+            devices = self._usage.device_rows
+            amounts = {name: to_base(name, amount, devices) for name, amount in pod.requests.items() if amount}
             _add(amounts, {"pods": 1}, 1)
             self._pods[key] = pod.node, amounts
             self._take(pod.node, amounts, 1)

@@ -17,6 +17,7 @@ Span: TypeAlias = Any
 TreeView: TypeAlias = Any
 FitView: TypeAlias = Any
 Query: TypeAlias = Any
+PackView: TypeAlias = Any
 
 Int32s: TypeAlias = NDArray[np.int32]
 Int64s: TypeAlias = NDArray[np.int64]
@@ -27,7 +28,7 @@ wide = cast(Callable[[Any], int], np.int64)
 """Make an int64. Numba compiles a kernel anew for each mix of integer widths that it is called with."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Entry: TypeAlias = Callable[[TreeView, FitView, Query], int]
+_Entry: TypeAlias = Callable[..., int]
 
 
 def kernel(function: _Function) -> _Function:
@@ -61,6 +62,7 @@ def _viewer(item: Any) -> Any:
 
 int32s: Callable[[Span], Int32s] = _viewer(numba.int32)
 int64s: Callable[[Span], Int64s] = _viewer(numba.int64)
+floats: Callable[[Span], NDArray[np.float64]] = _viewer(numba.float64)
 
 
 def _edition() -> str:
@@ -71,12 +73,13 @@ def _edition() -> str:
     return digest.hexdigest()
 
 
-def compile_entry(enclose: Callable[[str], _Entry]) -> Any:
+def compile_entry(enclose: Callable[[str], _Entry], *more: np.dtype[np.void]) -> Any:
     """Compile a C callback of type `Kernel`, or load it from Numba's cache. Its `address` lasts as long as it does.
 
-    `enclose` returns the function with the string in its closure, which Numba makes part of the cache key.
+    `enclose` returns the function with the string in its closure, which Numba makes part of the cache key. `more` are
+    the structs of any further arguments.
     """
-    signature = numba.int64(*(numba.from_dtype(dtype) for dtype in (TREE_VIEW, FIT_VIEW, QUERY)))
+    signature = numba.int64(*(numba.from_dtype(dtype) for dtype in (TREE_VIEW, FIT_VIEW, QUERY, *more)))
     function = enclose(_edition())
     try:
         return numba.cfunc(signature, cache=True)(function)

@@ -1,19 +1,26 @@
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from shunter._kernels.base.placer import Placer
 from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.inventory import Inventory
+from shunter._kernels.topology.mix import Mix
 from shunter._kernels.topology.solver import Solver
 from shunter._kernels.topology.usage import GangLayout, NodeUsage
 from shunter.model.cluster import Node, Pod, Topology
 from shunter.model.queues import ResourceFlavor
 from shunter.model.workloads import PodSet
 
+_SavedSet: TypeAlias = tuple[int, str, Mapping[tuple[str, ...], int], Mapping[str, Sequence[Sequence[int]]] | None]
+
 class NodePlacer(Placer):
     usage: NodeUsage
     solver: Solver
     inventory: Inventory
-    def __init__(self, *, balanced: bool, least_free: bool) -> None: ...
+    mix: Mix | None
+    def __init__(
+        self, *, balanced: bool, least_free: bool, devices: tuple[str, ...] = (), packing: bool = False
+    ) -> None: ...
     def set_node(self, node: Node) -> None: ...
     def remove_node(self, name: str) -> None: ...
     def set_pod(self, pod: Pod) -> None: ...
@@ -24,6 +31,9 @@ class NodePlacer(Placer):
     def has_levels(self, flavor_name: str, pod_set: PodSet) -> bool: ...
     def compile_gang(self, pod_sets: Sequence[PodSet]) -> Gang: ...
     def load_layout(
-        self, gang: Gang, parts: Iterable[tuple[int, str, Mapping[tuple[str, ...], int]]]
+        self,
+        gang: Gang,
+        parts: Iterable[_SavedSet],
     ) -> GangLayout: ...
+    def layouts_on(self, host: str) -> list[GangLayout]: ...
     def check_invariants(self, occupied: Iterable[GangLayout]) -> None: ...

@@ -4,6 +4,7 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int64_t
 
 from shunter._kernels.base.placer cimport Ask, Layout, Placer
+from shunter._kernels.topology.devices cimport guess_devices, load_devices
 from shunter._kernels.topology.solver cimport Solver
 from shunter._kernels.topology.search cimport GangSearch, new_search
 from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
@@ -23,15 +24,17 @@ cdef class NodePlacer(Placer):
     cdef readonly NodeUsage usage
     cdef readonly Solver solver
     cdef readonly object inventory
+    cdef readonly object mix  # of the requests seen, or None without packing
     cdef PodKinds kinds
     cdef dict flavor_ids
     cdef list names       # by flavor id
     cdef list trees       # by flavor id; None for a flavor that isn't set
     cdef int64_t version  # changes with the inventory
 
-    def __init__(self, *, bint balanced, bint least_free):
-        self.usage, self.kinds = NodeUsage(), PodKinds()
-        self.solver = Solver(self.usage, balanced, least_free)
+    def __init__(self, *, bint balanced, bint least_free, tuple devices=(), bint packing=False):
+        self.usage, self.kinds = NodeUsage(devices), PodKinds(devices)
+        self.solver = Solver(self.usage, balanced, least_free, packing)
+        self.mix = self.solver.packer.mix if packing else None
         self.inventory = Inventory(self.usage)
         self.flavor_ids, self.names, self.trees, self.version = {}, [], [], 1
 
@@ -89,16 +92,52 @@ cdef class NodePlacer(Placer):
         return Gang.__new__(Gang, self.kinds, pod_sets)
 
     def load_layout(self, Gang gang not None, parts):
-        """Make a layout from (pod set index, flavor name, domains) triples, whether or not those exist yet."""
-        for set_index, _, domains in parts:
+        """Make a layout from (pod set index, flavor name, domains, devices), whether or not those exist yet.
+
+        `devices` is as `GangLayout.devices` gives it, or None to have them chosen; it may be left out.
+        """
+        cdef PlacedSet placed
+        cdef Tree tree
+        cdef list sets = [], unnumbered = []
+        for set_index, flavor, domains, *devices in parts:
             if () in domains or sum(domains.values()) > INT32_MAX:
                 raise InvalidInputError(
                     f"domains of pod set {set_index + 1}: each needs a name, and they hold {INT32_MAX} pods at most"
                 )
-        return new_layout([
-            self.usage.placed_set(index, self.flavor_id(flavor), gang.requests[index].kind, dict(domains))
-            for index, flavor, domains in parts
-        ])
+            kind = gang.requests[set_index].kind
+            placed = self.usage.placed_set(set_index, self.flavor_id(flavor), kind, dict(domains))
+            sets.append(placed)
+            tree = self.trees[placed.flavor]
+            if not (kind.devices and devices):
+                continue
+            if devices[0]:
+                load_devices(self.usage, placed, devices[0])
+            elif devices[0] is None and (tree is None or tree.by_host) and set(map(len, domains)) == {1}:
+                unnumbered.append(placed)
+        if unnumbered:
+            self.number(sets, unnumbered)
+        return new_layout(sets)
+
+    cdef int number(self, list sets, list unnumbered) except -1:
+        """Choose devices for some sets of a layout, each seeing those of the others."""
+        cdef PlacedSet placed
+        cdef list held = [placed for placed in sets if placed.devices is not None]
+        self.usage.flush()
+        for placed in held:
+            placed.add_to_sites(LIVE, 1)
+        try:
+            for placed in unnumbered:
+                guess_devices(self.usage, placed)
+                placed.add_to_sites(LIVE, 1)
+                held.append(placed)
+        finally:
+            for placed in held:
+                placed.add_to_sites(LIVE, -1)
+        return 0
+
+    def layouts_on(self, str host not None):
+        """The occupied layouts with pods on a host, in no set order. O(those)."""
+        return self.usage.layouts_on(host)
 
     def check_invariants(self, occupied):
         """Recompute usage, trees and cached counts from scratch; for tests."""
@@ -201,16 +240,21 @@ cdef class NodePlacer(Placer):
 cdef bint _has_room(Tree tree, PlacedSet placed) except -1:
     """Whether each leaf of the set has as much free as its site's empty plane holds. The tree is synced."""
     cdef Leaf leaf
-    cdef int128 extra
-    cdef int64_t row
     cdef int entry
     for site in placed.sites:
         leaf = None if tree is None else tree.leaf_at(<Site>site)
         for entry in range(placed.kind.n_demands):
-            row = placed.kind.demand[2 * entry]
-            extra = (<Site>site).used[2 * row + EMPTY]
-            if extra > 0 and (
-                leaf is None or extra > (<int64_t*>tree.views[LIVE].free.address)[row * tree.stride + leaf.position]
-            ):
+            if _lacks(tree, leaf, <Site>site, placed.kind.demand[2 * entry]):
                 return False
+    for index, row, _ in placed.device_charges or ():
+        leaf = None if tree is None else tree.leaf_at(<Site>placed.sites[index])
+        if _lacks(tree, leaf, placed.sites[index], row):
+            return False
     return True
+
+
+cdef inline bint _lacks(Tree tree, Leaf leaf, Site site, int64_t row) noexcept:
+    cdef int128 extra = site.used[2 * row + EMPTY]
+    return extra > 0 and (
+        leaf is None or extra > (<int64_t*>tree.views[LIVE].free.address)[row * tree.stride + leaf.position]
+    )

@@ -13,6 +13,15 @@ _LAST_KEY = 2**63 - 1
 
 
 @kernel
+def domains_below(tree: TreeView, domain: int, level: int) -> tuple[int, int]:
+    """The start and stop of a domain's descendants at a level. If that is not below its own, the domain itself."""
+    first_child, start, stop = int32s(tree.first_child), domain, domain + 1
+    while start < int32s(tree.level_start)[level]:
+        start, stop = wide(first_child[start]), wide(first_child[stop])
+    return start, stop
+
+
+@kernel
 def next_stretch(tree: TreeView, fit: FitView, start: int, stop: int, least: int, most: int) -> tuple[int, int]:
     """The next short run in [start, stop) with a domain that takes `least` to `most` slices, else (stop, stop)."""
     slices, present = int32s(fit.slices), int32s(fit.present)

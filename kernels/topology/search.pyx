@@ -9,6 +9,7 @@ from shunter._kernels.topology.usage cimport GangLayout, PlacedSet, new_layout, 
 from shunter._kernels.topology.tree cimport Leaf, Site, Tree
 
 from shunter._kernels.topology.confinement import domains_for_growth, rules_for_repair
+from shunter.model.devices import has_broken_device
 
 
 @cython.final
@@ -50,7 +51,11 @@ cdef bint _is_stale(Tree tree, PlacedSet placed) except -1:
     for site in placed.sites:
         if tree.leaf_at(<Site>site) is None:
             return True
-    return False
+    return tree.by_host and placed.devices is None and len(placed.kind.devices) > 0 and len(placed.sites) > 0
+
+
+cdef bint _can_stay(Tree tree, PlacedSet placed, PodSetRequest request) except -1:
+    return not (_is_stale(tree, placed) or (placed.sites and placed.kind.devices != request.kind.devices))
 
 
 cdef dict _paths(Tree tree, PlacedSet placed):
@@ -69,14 +74,46 @@ cdef PlacedSet _trimmed(PlacedSet placed, PodSetGroup group, PodSetRequest reque
         kept.counts[index] = min(placed.counts[index], count)
         kept.sites.append(placed.sites[index])
         count -= kept.counts[index]
+    if placed.devices is not None and kept.sites:
+        kept.set_devices([placed.devices[index][: kept.counts[index]] for index in range(len(kept.sites))])
     return kept
 
 
-cdef int _size(PlacedSet placed) noexcept:
-    cdef int index, pods = 0
-    for index in range(len(placed.sites)):
-        pods += placed.counts[index]
-    return pods
+cdef object _node_with_broken_device(GangLayout layout, str host):
+    """The host's node if it is in service, but some pod of the layout has a device there that isn't."""
+    cdef PlacedSet placed
+    cdef Site site
+    for placed in layout.sets:
+        for site, pods in zip(placed.sites, placed.devices or ()):
+            if site.domain == (host,) and site.leaves is not None:
+                for pod in pods:
+                    if has_broken_device(site.leaves.node, pod):
+                        return site.leaves.node
+    return None
+
+
+cdef PlacedSet _surviving(PlacedSet placed, str host, object node):
+    """A copy of a set without its pods on a host or, given the host's node, without those on its broken devices."""
+    cdef PlacedSet kept = new_placed_set(
+        placed.set_index, placed.flavor, placed.kind, placed.by_host, len(placed.sites)
+    )
+    cdef Site site
+    cdef list devices = []
+    for index, site in enumerate(placed.sites):
+        count, pods = placed.counts[index], None if placed.devices is None else placed.devices[index]
+        if site.domain[len(site.domain) - 1] == host:
+            if node is None:
+                continue
+            if pods is not None:
+                pods = [pod for pod in pods if not has_broken_device(node, pod)]
+                if not (count := len(pods)):
+                    continue
+        kept.counts[len(kept.sites)] = count
+        kept.sites.append(site)
+        devices.append(pods)
+    if placed.devices is not None:
+        kept.set_devices(devices)
+    return kept
 
 
 @cython.final
@@ -125,10 +162,12 @@ cdef class GangSearch:
         cdef PlacedSet leader = None if group.leader is None else previous.placed_set(group.leader.set_index)
         if workers is None and leader is not None:
             workers = _trimmed(leader, group, group.workers, 0)  # A leader also stays if it had no workers.
-        if workers is None or _is_stale(group.tree, workers) or (leader is not None and _is_stale(group.tree, leader)):
+        if workers is None or not _can_stay(group.tree, workers, group.workers):
+            return 0
+        if leader is not None and not _can_stay(group.tree, leader, group.leader):
             return 0
         group.kept = _trimmed(workers, group, group.workers, group.count)
-        group.count -= _size(group.kept)
+        group.count -= group.kept.size()
         self.hold(group.kept)
         if leader is not None:
             group.kept_leader, group.leader = _trimmed(leader, group, group.leader, 1), None
@@ -162,18 +201,16 @@ cdef class GangSearch:
         cdef PodSetGroup group
         cdef PlacedSet placed, kept
         # Layouts share no PlacedSet, as NodeUsage.bind changes them.
-        sets = {}
-        for placed in current.sets:
-            sets[placed.set_index] = self.solver.usage.placed_set(
-                placed.set_index, placed.flavor, placed.kind, placed.domains()
-            )
+        sets = {placed.set_index: _surviving(placed, None, None) for placed in current.sets}
+        node = _node_with_broken_device(current, host)
         for group in self.groups:
             placed = sets.get(group.workers.set_index)
-            domains = {} if placed is None else placed.domains()
-            lost = sum([domains.pop(domain) for domain in list(domains) if domain[len(domain) - 1] == host])
+            if placed is None:
+                continue
+            kept = _surviving(placed, host, node)
+            lost = placed.size() - kept.size()
             if not lost:
                 continue
-            kept = self.solver.usage.placed_set(placed.set_index, group.flavor, placed.kind, domains)
             if group.tree is None or _is_stale(group.tree, kept):
                 return None
             within, slices = rules_for_repair(group.tree, group.workers, _paths(group.tree, kept), lost)
@@ -186,16 +223,20 @@ cdef class GangSearch:
         return new_layout(list(sets.values()))
 
     cdef PlacedSet merge(self, PodSetGroup group, PlacedSet old, PlacedSet new):
-        cdef dict pods = {}
+        cdef dict pods = {}, devices = {}
         cdef PlacedSet placed, merged
         cdef Leaf leaf
         for placed in (old, new):
             for index, site in enumerate(placed.sites):
                 position = group.tree.leaf_at(site).position
                 pods[position] = pods.get(position, 0) + placed.counts[index]
+                if placed.devices is not None:
+                    devices[position] = devices.get(position, []) + placed.devices[index]
         merged = new_placed_set(old.set_index, group.flavor, old.kind, old.by_host, len(pods))
         for position in sorted(pods):
             leaf = group.tree.leaves[position]
             merged.counts[len(merged.sites)] = pods[position]
             merged.sites.append(leaf.site)
+        if len(devices) == len(pods) > 0:
+            merged.set_devices([devices[position] for position in sorted(pods)])
         return merged

@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from shunter._kernels.topology.gang cimport PodKind, PodSetRequest
+from shunter._kernels.topology.packer cimport Packer
 from shunter._kernels.topology.usage cimport NodeUsage
 from shunter._kernels.topology.views cimport Kernel, Query, FitView
 from shunter._kernels.topology.tree cimport Tree
@@ -18,11 +19,13 @@ cdef class FitCounts:
     cdef readonly object units
     cdef readonly object table  # int32 (1, 2 or 5, domains): pods, slices, pods_led, slices_led, leader
     cdef object demand
+    cdef object devices
+    cdef object losses
     cdef object present
     cdef object excluded
 
     cdef int point(self) except -1
-    cdef int allocate(self, Tree tree) except -1
+    cdef int allocate(self, Tree tree, bint packing) except -1
     cdef FitCounts copy(self)
 
 
@@ -31,6 +34,7 @@ cdef class Solver:
     cdef bint least_free
     cdef Kernel choose
     cdef Kernel balance  # NULL unless balanced placement is on
+    cdef readonly Packer packer  # None unless packing is on
 
     # `leader` may be None. The usage must have been flushed.
     cdef FitCounts counts_for(self, Tree tree, int plane, PodKind kind, PodKind leader)

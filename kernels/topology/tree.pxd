@@ -15,6 +15,13 @@ cdef enum:
     EMPTY = 1  # as if there were none: zero, except during a trial
 
 
+cdef struct Tenancy:
+    # A link in a site's list of the layouts that are charged to it.
+    Tenancy* next
+    Tenancy** link  # the pointer that leads here
+    void* layout
+
+
 cdef class Site
 cdef class Leaf
 cdef class Tree
@@ -27,6 +34,7 @@ cdef class Site:
     cdef Leaf leaves            # the head of a list, one for each tree that has a node here
     cdef int128* used           # (n_resources, 2 planes); too wide to overflow, so adding and taking away is exact
     cdef int n_resources
+    cdef Tenancy* tenants
     cdef object __weakref__
 
     cdef int widen(self, int n_resources) except -1
@@ -34,14 +42,14 @@ cdef class Site:
 
 cdef class Leaf:
     cdef readonly Site site
-    cdef readonly Tree tree   # None once removed
+    cdef readonly Tree tree   # None once removed; it keeps its position, with no room, until the next reshape
     cdef Leaf next            # of the same site
     cdef readonly int position  # in tree.leaves, or -1 until the next sync
     cdef int fork             # the first level at which `path` differs from that of the leaf before
     cdef readonly tuple path  # label values, widest level first
     cdef public object node   # whose taints and labels count, if leaves are hosts
     cdef public dict members   # {node name: (node, what it adds to the capacity)}
-    cdef public dict capacity  # {resource: base units}; negative where foreign pods overfill the nodes
+    cdef public dict capacity  # {resource or (resource, device): base units}; below 0 if foreign pods overfill
 
 
 cdef class Tree:
@@ -56,6 +64,7 @@ cdef class Tree:
     cdef dict added  # used as a set that keeps its order, which often saves the sort
     cdef set edited
     cdef bint reshaped
+    cdef dict vacant  # {path: a removed leaf that is still in the arrays}
 
     # As of the last sync.
     cdef readonly list leaves      # ordered by path
@@ -71,6 +80,7 @@ cdef class Tree:
     cdef readonly object filters    # {constraints: NodeFilter}, while some FitCounts needs them
     cdef dict by_label             # {key: {value: leaves}}, for the keys that selectors have used
     cdef object sizes              # for `nodes_per_leaf`, or None
+    cdef object host_classes       # for packing, or None
 
     cpdef Leaf leaf_at(self, Site site)
     cpdef int sync(self) except -1

@@ -1,5 +1,5 @@
 from collections.abc import MutableMapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -7,6 +7,8 @@ from shunter._kernels.topology.node_filter import NodeFilter
 from shunter._kernels.topology.solver import FitCounts
 from shunter.model.cluster import Node
 from shunter.model.queues import ResourceFlavor
+
+Row: TypeAlias = Any  # a resource, or (resource, device)
 
 class Site:
     domain: tuple[str, ...]
@@ -19,8 +21,8 @@ class Leaf:
     position: int
     path: tuple[str, ...]
     node: Node
-    members: dict[str, tuple[Node, dict[str, int]]]
-    capacity: dict[str, int]
+    members: dict[str, tuple[Node, dict[Row, int]]]
+    capacity: dict[Row, int]
     def __init__(self, site: Site, path: tuple[str, ...]) -> None: ...
 
 class Tree:
@@ -34,7 +36,7 @@ class Tree:
     arrays: dict[str, NDArray[Any]]
     fit_counts: tuple[dict[object, FitCounts], dict[object, FitCounts]]
     filters: MutableMapping[object, NodeFilter]
-    def __init__(self, flavor: ResourceFlavor, levels: Sequence[str], resources: list[str]) -> None: ...
+    def __init__(self, flavor: ResourceFlavor, levels: Sequence[str], resources: list[Row]) -> None: ...
     def add(self, leaf: Leaf) -> None: ...
     def remove(self, leaf: Leaf) -> None: ...
     def edit(self, leaf: Leaf) -> None: ...

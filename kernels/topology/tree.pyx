@@ -13,7 +13,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from shunter.model.cluster import HOSTNAME
+from shunter.model.devices import WHOLE as _WHOLE
 
+cdef int64_t WHOLE = _WHOLE
 cdef int64_t HUGE = 1LL << 50  # from here on, counting._count_quickly is not exact
 cdef int64_t MAX_IDLE_EPOCHS = 32  # after which the filter of unused counts is no longer worth keeping up to date
 cdef Py_ssize_t MAX_LABEL_KEYS = 16
@@ -63,15 +65,23 @@ cdef class Tree:
         self.leaf_of_node, self.leaves, self.added, self.edited = {}, [], {}, set()
         self.reshaped = True
         self.fit_counts, self.filters = ({}, {}), WeakValueDictionary()
-        self.by_label = {}
+        self.by_label, self.vacant = {}, {}
 
     def add(self, Leaf leaf):
         leaf.tree, leaf.next = self, leaf.site.leaves
         leaf.site.leaves = leaf
-        self.added[leaf] = None
-        self.reshaped = True
+        cdef Leaf former = self.vacant.pop(leaf.path, None)
+        if former is None:
+            self.added[leaf] = None
+            self.reshaped = True
+        else:
+            leaf.position, leaf.fork = former.position, former.fork
+            self.leaves[leaf.position] = leaf
+            self.edited.discard(former)
+            self.edited.add(leaf)
 
     def remove(self, Leaf leaf):
+        """A leaf without room is as good as none, so the arrays keep their shape until half of them are vacant."""
         cdef Leaf before = leaf.site.leaves
         if before is leaf:
             leaf.site.leaves = leaf.next
@@ -80,9 +90,13 @@ cdef class Tree:
                 before = before.next
             before.next = leaf.next
         leaf.tree = leaf.next = None
-        self.added.pop(leaf, None)
-        self.edited.discard(leaf)
-        self.reshaped = True
+        leaf.members, leaf.capacity = {}, {}
+        if leaf.position < 0:
+            del self.added[leaf]
+        else:
+            self.vacant[leaf.path] = leaf
+            self.edited.add(leaf)
+            self.reshaped |= 2 * len(self.vacant) > len(self.leaves)
 
     def edit(self, Leaf leaf):
         """Note that a leaf's capacity or node has changed."""
@@ -112,16 +126,20 @@ cdef class Tree:
         return leaf
 
     cpdef int sync(self) except -1:
-        """Apply the noted changes: O(1) for each edited leaf, and one pass over arrays if any came or went."""
+        """Apply the noted changes: O(1) for each edited leaf, and one pass over arrays if any are new."""
         cdef Leaf leaf
         if not (self.reshaped or self.edited or self.n_resources != len(self.resources)):
             return 0
+        cdef bint reshaping = self.reshaped or self.n_resources != len(self.resources)
+        if reshaping:
+            self.edited.difference_update(self.vacant.values())
+            self.vacant.clear()
         changed = [*self.added, *self.edited]
         self.by_label, self.sizes = {}, None
         if len(changed) * len(self.filters) > 2 * len(self.leaf_of_node) + 1000:
             # Judging so many leaves is dearer than starting again with the filters that are still asked for.
             self.fit_counts, self.filters = ({}, {}), WeakValueDictionary()
-        if self.reshaped or self.n_resources != len(self.resources):
+        if reshaping:
             for fit_counts in self.fit_counts:
                 for key in [key for key, counts in fit_counts.items() if counts.epoch < self.epoch - MAX_IDLE_EPOCHS]:
                     del fit_counts[key]
@@ -186,6 +204,8 @@ cdef class Tree:
                 amount = exact
             except OverflowError:
                 amount = INT64_MAX if exact > 0 else 0
+            if amount > WHOLE and type(self.resources[row]) is tuple:  # Two nodes have one host name.
+                amount = WHOLE
             if amount >= HUGE:
                 self.views[LIVE].huge = self.views[EMPTY].huge = True
             self.capacity[row * self.stride + leaf.position] = amount

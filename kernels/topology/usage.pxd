@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.topology.gang cimport PodKind
+from shunter._kernels.topology.tree cimport Tenancy
 
 
 cdef class PlacedSet:
@@ -14,7 +15,15 @@ cdef class PlacedSet:
     cdef readonly list sites   # in Kueue's order
     cdef int32_t* counts       # pods at each
     cdef bint by_host          # whether the sites are the hosts that flavors share
+    cdef Tenancy* tenancies    # one for each site, while the layout is charged
+    # None without devices.
+    cdef readonly list devices  # by site and then by pod: {resource: indices}
+    cdef list device_charges    # (index of the site, row, amount)
 
+    cdef int size(self) noexcept
+    cdef int set_devices(self, list devices) except -1
+    cdef int move_in(self, void* layout) except -1
+    cdef void move_out(self) noexcept
     cdef int charge(self, int plane, int64_t times) except -1
     cdef int add_to_sites(self, int plane, int64_t times) except -1
 
@@ -37,6 +46,7 @@ cdef GangLayout new_layout(list sets)
 cdef class NodeUsage:
     cdef readonly list resources  # by row: those that pods have asked for
     cdef readonly dict rows
+    cdef readonly dict device_rows  # {resource: the row of each device}; such a row is named (resource, index)
     cdef readonly dict offered    # {resource: nodes that have it}
     cdef readonly object sites    # {host or (flavor, domain): Site}, while a leaf or a layout needs them
     cdef set host_flavors         # those whose lowest level is the host
@@ -44,6 +54,8 @@ cdef class NodeUsage:
     cdef list queue
     cdef readonly set charged     # the layouts that sites know of
 
+    cpdef int number_devices(self, str resource, int count) except -1
+    cdef bint give_rows(self, dict amounts, bint force) except -1
     cdef bint register(self, PodKind kind, bint force) except -1
     cdef int occupy(self, GangLayout layout, int times) except -1
     cpdef int flush(self) except -1

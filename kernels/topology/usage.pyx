@@ -6,9 +6,11 @@ from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.topology.gang cimport PodKind
-from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, int128
+from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, Tenancy, int128
 
 from weakref import WeakValueDictionary
+
+from shunter.model.devices import WHOLE, PlacedPod
 
 cdef Py_ssize_t MAX_QUEUED = 4096
 
@@ -27,7 +29,49 @@ cdef inline list untracked(list items):
 @cython.no_gc
 cdef class PlacedSet:
     def __dealloc__(self):
+        self.move_out()
         PyMem_Free(self.counts)
+
+    cdef int size(self) noexcept:
+        cdef int index, pods = 0
+        for index in range(len(self.sites)):
+            pods += self.counts[index]
+        return pods
+
+    cdef int set_devices(self, list devices) except -1:
+        self.devices, self.device_charges = devices, []
+        for resource, amount in self.kind.devices.items():
+            rows, each = self.kind.device_rows[resource], min(amount, WHOLE)
+            for index, pods in enumerate(devices):
+                self.device_charges += [(index, rows[device], each) for pod in pods for device in pod[resource]]
+        return 0
+
+    cdef int move_in(self, void* layout) except -1:
+        """Enter the layout in its sites' lists of tenants."""
+        cdef Tenancy* tenancy = <Tenancy*>PyMem_Malloc(len(self.sites) * sizeof(Tenancy))
+        cdef Site site
+        if tenancy == NULL:
+            raise MemoryError
+        self.tenancies = tenancy
+        for site in self.sites:
+            tenancy[0] = Tenancy(site.tenants, &site.tenants, layout)
+            if tenancy.next != NULL:
+                tenancy.next.link = &tenancy.next
+            site.tenants = tenancy
+            tenancy += 1
+        return 0
+
+    cdef void move_out(self) noexcept:
+        cdef Tenancy* tenancy
+        cdef Py_ssize_t index
+        if self.tenancies != NULL:
+            for index in range(len(self.sites)):
+                tenancy = &self.tenancies[index]
+                tenancy.link[0] = tenancy.next
+                if tenancy.next != NULL:
+                    tenancy.next.link = tenancy.link
+            PyMem_Free(self.tenancies)
+            self.tenancies = NULL
 
     def domains(self):
         return {(<Site>site).domain: self.counts[index] for index, site in enumerate(self.sites)}
@@ -35,7 +79,8 @@ cdef class PlacedSet:
     cdef int add_to_sites(self, int plane, int64_t times) except -1:
         """Add the pods to the usage of their sites alone."""
         cdef const int64_t* demand = self.kind.demand
-        cdef Py_ssize_t index, entry
+        cdef Py_ssize_t index, entry, row
+        cdef int64_t amount
         cdef Site site
         for index in range(len(self.sites)):
             site = <Site>self.sites[index]
@@ -43,12 +88,18 @@ cdef class PlacedSet:
                 site.widen(self.kind.n_resources)
             for entry in range(self.kind.n_demands):
                 site.used[2 * demand[2 * entry] + plane] += <int128>demand[2 * entry + 1] * (self.counts[index] * times)
+        if self.devices is not None:
+            for index, row, amount in self.device_charges:
+                site = <Site>self.sites[index]
+                if site.n_resources <= row:
+                    site.widen(row + 1)
+                site.used[2 * row + plane] += amount * times
         return 0
 
     cdef int charge(self, int plane, int64_t times) except -1:
         """Add the pods to their sites, and take the room from every tree that has a leaf there."""
         cdef const int64_t* demand = self.kind.demand
-        cdef Py_ssize_t entry
+        cdef Py_ssize_t index, entry, row
         cdef Leaf leaf
         self.add_to_sites(plane, times)
         for site in self.sites:
@@ -60,6 +111,13 @@ cdef class PlacedSet:
                             leaf.tree.set_free(plane, demand[2 * entry], leaf)
                     leaf.tree.touch(plane, leaf.position)
                 leaf = leaf.next
+        if self.devices is not None:
+            for index, row, _ in self.device_charges:
+                leaf = (<Site>self.sites[index]).leaves
+                while leaf is not None:
+                    if leaf.position >= 0 and row < leaf.tree.n_resources:
+                        leaf.tree.set_free(plane, row, leaf)
+                    leaf = leaf.next
         return 0
 
 
@@ -88,6 +146,24 @@ cdef class GangLayout(Layout):
         placed = self.placed_set(set_index)
         return None if placed is None else placed.domains()
 
+    def devices(self, int set_index):
+        """{resource: each pod's indices}, with a pod set's pods in the order of `domains`."""
+        placed = self.placed_set(set_index)
+        if placed is None or placed.devices is None:
+            return {}
+        return {name: tuple([pod[name] for pods in placed.devices for pod in pods]) for name in placed.kind.devices}
+
+    def pods(self, pod_sets):
+        """A PlacedPod for each pod that has a host."""
+        cdef PlacedSet placed
+        pods = []
+        for set_index, pod_set in enumerate(pod_sets):
+            placed = self.placed_set(set_index)
+            for index, site in enumerate(placed.sites if placed is not None and placed.by_host else ()):
+                held = [{}] * placed.counts[index] if placed.devices is None else placed.devices[index]
+                pods += [PlacedPod(pod_set.name, "/".join(site.domain), dict(devices)) for devices in held]
+        return pods
+
     def uses_host(self, str host):
         cdef PlacedSet placed
         cdef tuple domain = (host,)
@@ -107,8 +183,9 @@ cdef GangLayout new_layout(list sets):
 
 @cython.final
 cdef class NodeUsage:
-    def __cinit__(self):
+    def __cinit__(self, tuple devices):
         self.resources, self.rows, self.offered = [], {}, {}
+        self.device_rows = {resource: [] for resource in devices}
         self.sites, self.host_flavors = WeakValueDictionary(), set()
         self.queue, self.charged = [], set()
 
@@ -118,6 +195,26 @@ cdef class NodeUsage:
         if site is None:
             site = self.sites[key] = Site(domain)
         return site
+
+    def layouts_on(self, str host):
+        """The occupied layouts with pods on a host, in no set order. O(those)."""
+        self.flush()
+        cdef Site site = self.sites.get(host)
+        cdef Tenancy* tenancy = NULL if site is None else site.tenants
+        layouts = {}
+        while tenancy != NULL:
+            layouts[<object>tenancy.layout] = None
+            tenancy = tenancy.next
+        return list(layouts)
+
+    cpdef int number_devices(self, str resource, int count) except -1:
+        """Give rows to a resource's first `count` devices."""
+        cdef list rows = self.device_rows[resource]
+        while len(rows) < count:
+            self.rows[resource, len(rows)] = len(self.resources)
+            self.resources.append((resource, len(rows)))
+            rows.append(len(self.resources) - 1)
+        return 0
 
     def set_by_host(self, int flavor, bint by_host):
         """Say whether a flavor's domains are hosts. Its usage moves between the hosts and sites of its own."""
@@ -134,26 +231,36 @@ cdef class NodeUsage:
         for placed in layout.sets:
             if placed.by_host != (placed.flavor in self.host_flavors):
                 placed.charge(LIVE, -layout.charged)
-                placed.sites = [self.site(placed.flavor, site.domain) for site in placed.sites]
+                placed.move_out()
+                placed.sites = untracked([self.site(placed.flavor, site.domain) for site in placed.sites])
                 placed.by_host = not placed.by_host
                 placed.charge(LIVE, layout.charged)
+                if layout.charged:
+                    placed.move_in(<void*>layout)
         return 0
 
+    cdef bint give_rows(self, dict amounts, bint force) except -1:
+        """Give the resources rows. Unless forced, refuse if no node has one, so that typos take no memory."""
+        for name in amounts:
+            if not (force or name in self.offered):
+                return False
+        for name in amounts:
+            if name not in self.rows:
+                self.rows[name] = len(self.resources)
+                self.resources.append(name)
+        return True
+
     cdef bint register(self, PodKind kind, bint force) except -1:
-        """Give the kind's resources rows. Unless forced, refuse if no node has one, so that typos take no memory."""
         cdef int entry
         if kind.demand != NULL:
             return True
-        for name in kind.amounts:
-            if not (force or name in self.offered):
-                return False
+        if not self.give_rows(kind.amounts, force):
+            return False
+        kind.device_rows = self.device_rows
         kind.demand = <int64_t*>PyMem_Malloc(2 * len(kind.amounts) * sizeof(int64_t))
         if kind.demand == NULL:
             raise MemoryError
         for entry, name in enumerate(kind.amounts):
-            if name not in self.rows:
-                self.rows[name] = len(self.resources)
-                self.resources.append(name)
             kind.demand[2 * entry], kind.demand[2 * entry + 1] = self.rows[name], kind.amounts[name]
             kind.n_resources = max(kind.n_resources, kind.demand[2 * entry] + 1)
         kind.n_demands = len(kind.amounts)
@@ -187,8 +294,12 @@ cdef class NodeUsage:
             if not layout.charged:
                 self.bind(layout)
                 self.charged.add(layout)
+                for placed in layout.sets:
+                    (<PlacedSet>placed).move_in(<void*>layout)
             elif not layout.occupied:
                 self.charged.discard(layout)
+                for placed in layout.sets:
+                    (<PlacedSet>placed).move_out()
             for placed in layout.sets:
                 (<PlacedSet>placed).charge(LIVE, layout.occupied - layout.charged)
             layout.charged = layout.occupied

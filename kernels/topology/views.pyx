@@ -25,14 +25,16 @@ def _dtypes():
     cdef TreeView tree
     cdef FitView fit
     cdef Query query
+    cdef PackView classes
     return (
         np.asarray(<TreeView[:1]>&tree).dtype,
         np.asarray(<FitView[:1]>&fit).dtype,
         np.asarray(<Query[:1]>&query).dtype,
+        np.asarray(<PackView[:1]>&classes).dtype,
     )
 
 
-TREE_VIEW, FIT_VIEW, QUERY = _dtypes()
+TREE_VIEW, FIT_VIEW, QUERY, PACK_VIEW = _dtypes()
 CHUNK_SIZE = CHUNK
-TASKS = COUNT, TEST, PLACE, DESCEND
+TASKS = COUNT, TEST, PLACE, DESCEND, SCORE
 ANSWERS = NO_ROOM, FITS

@@ -245,5 +245,5 @@ def test_ever_new_shapes_nodes_and_pods_are_given_back():
         gc.collect()
         return len(gc.get_objects())
 
-    early = churn(1, 513)
-    assert churn(513, 1537) - early < 200
+    early = churn(1, 1025)  # by when the bounded caches have filled
+    assert churn(1025, 2049) - early < 200

@@ -1,9 +1,12 @@
 """Resources that are a row of numbered devices on each node, such as GPUs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from shunter.errors import InvalidInputError
+from shunter.model.fields import warn
 from shunter.model.quantity import format_quantity
 
 if TYPE_CHECKING:
@@ -15,27 +18,29 @@ WHOLE = 1000  # a device, in base units
 _IN_BYTES = ("memory", "storage", "hugepages-")
 
 
-def uneven_requests(pod_sets: Iterable["PodSet"], devices: Sequence[str]) -> Iterator[str]:
-    """The requests that are neither a share of one device nor whole ones."""
-    for pod_set in pod_sets:
-        for resource in devices:
-            amount = pod_set.requests.get(resource, 0)
-            if amount > 1 and not isinstance(amount, int):
-                yield (
-                    f"PodSet {pod_set.name!r}: requests: {resource!r}: {format_quantity(resource, amount)} is neither "
-                    "a share of one device nor a whole number of them"
-                )
+class PlacedPod(Struct, frozen=True):
+    """One pod's host, and the indices of its devices there, by resource."""
+
+    pod_set: str
+    host: str
+    devices: dict[str, tuple[int, ...]]
 
 
-def rounded_requests(pod_sets: Iterable["PodSet"], devices: Collection[str]) -> Iterator[str]:
-    """The fractions that count as the next whole number, where that is more than a byte."""
+def check_requests(pod_sets: Iterable["PodSet"], devices: Collection[str]) -> None:
+    """Refuse a request such as 1.5 devices, and warn of a fraction that is rounded up by more than a byte."""
     for pod_set in pod_sets:
         for resource, amount in pod_set.requests.items():
-            if not (isinstance(amount, int) or resource == "cpu" or resource in devices or _in_bytes(resource)):
-                yield (
-                    f"PodSet {pod_set.name!r}: requests: {resource!r}: {format_quantity(resource, amount)} is rounded "
-                    f"up to {int(amount) + 1}; to share devices, set devices=[{resource!r}]"
-                )
+            if type(amount) is int:
+                continue
+            if resource in devices:
+                if amount > 1:
+                    raise InvalidInputError(
+                        f"PodSet {pod_set.name!r}: requests: {resource!r}: {amount:f} is neither a share of one device "
+                        "nor a whole number of them"
+                    )
+            elif resource != "cpu" and not any(word in resource for word in _IN_BYTES):
+                note = f"{amount:f} is rounded up to {int(amount) + 1}; to share devices, set devices=[{resource!r}]"
+                warn(f"PodSet {pod_set.name!r}: requests: {resource!r}", [note])
 
 
 def check_node(node: "Node", devices: Sequence[str]) -> None:
@@ -52,5 +57,6 @@ def check_node(node: "Node", devices: Sequence[str]) -> None:
             raise InvalidInputError(f"Node {node.name!r}: out_of_service: {resource!r} is not in the setting `devices`")
 
 
-def _in_bytes(resource: str) -> bool:
-    return any(word in resource for word in _IN_BYTES)
+def has_broken_device(node: "Node", devices: Mapping[str, Sequence[int]]) -> bool:
+    """Whether a pod on the node has a device that is out of service."""
+    return any(index in node.out_of_service.get(name, ()) for name, indices in devices.items() for index in indices)

@@ -1,13 +1,10 @@
-"""Simulations on the terminal. Importing this module imports Rich and NumPy."""
+"""Simulations on the terminal. Importing this module imports NumPy."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from textwrap import wrap
-
-from rich import box
-from rich.table import Table
 
 from shunter import sim
 from shunter.cli.commands import tell
@@ -103,6 +100,9 @@ def _print_lines(lines: Iterable[str]) -> None:
 
 
 def _print_table(table: tables.TextTable) -> None:
+    from rich import box
+    from rich.table import Table
+
     drawn = Table(box=box.SIMPLE, show_footer=table.total is not None, pad_edge=False, collapse_padding=True)
     (name_heading, *headings), (name_total, *totals) = table.headings, table.total or [""] * len(table.headings)
     drawn.add_column(name_heading, name_total, overflow="fold")

@@ -193,8 +193,10 @@ def _make_up_queues(cluster: Cluster, trace: Trace, scenario: Scenario, capacity
     cluster.teams = Labels(queues, np.array([code_of[name] for name in names])[cluster.teams.codes])
     shares = {}
     for resource, amount in capacity.items():
-        used = np.bincount(cluster.teams.codes, trace.amounts(resource) * trace.runtime)
-        weights = used.tolist() if scenario.shares == "usage" and used.any() else [1] * len(queues)
+        weights = [1.0] * len(queues)
+        if scenario.shares == "usage":
+            used = np.bincount(cluster.teams.codes, trace.amounts(resource) * trace.runtime)
+            weights = used.tolist() if used.any() else weights
         shares[cluster.resources[resource]] = apportion(amount, weights)
     cluster.objects.append(ResourceFlavor(FLAVOR))
     cluster.objects += [

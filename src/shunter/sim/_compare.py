@@ -1,9 +1,7 @@
 """Several runs of one trace, in local processes or on Ray."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import repeat
 from typing import Any
@@ -68,6 +66,9 @@ def runner(
             task, shared_trace = client.remote(_outcome), client.put(trace)
             yield lambda scenarios: client.get([task.remote(shared_trace, scenario) for scenario in scenarios])
     elif processes > 1:
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+
         # Forking is unsafe in a host that has threads.
         pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
         try:

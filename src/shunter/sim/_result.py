@@ -141,7 +141,7 @@ class Result:
         return {"forecast": figures}
 
     def _figures(self, jobs: Ints | slice) -> dict[str, Any]:
-        count = len(wait := self.wait[jobs])
+        count, evicted = len(wait := self.wait[jobs]), len(self.interruptions.job) > 0
         wait = wait if count else np.zeros(1)
         median, p95, longest = np.percentile(wait, [50, 95, 100]).tolist()
         return {
@@ -151,8 +151,8 @@ class Result:
             "p95Wait": p95,
             "maxWait": longest,
             "resourceSeconds": _plain(float((self.size[jobs] * self.runtime[jobs]).sum())),
-            "evictions": int(self.evictions[jobs].sum()),
-            "lostWork": _plain(float(self.lost_work[jobs].sum())),
+            "evictions": int(self.evictions[jobs].sum()) if evicted else 0,
+            "lostWork": _plain(float(self.lost_work[jobs].sum())) if evicted else 0,
         }
 
 

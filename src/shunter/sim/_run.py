@@ -117,7 +117,7 @@ def _result(
     size = trace.amounts(trace.resource)[chosen]
 
     cuts = [cut for cut in engine.interruptions if ended[cut.job]]
-    cut_job = (np.cumsum(ended) - 1)[[cut.job for cut in cuts]]
+    cut_job = np.searchsorted(np.flatnonzero(ended), [cut.job for cut in cuts])
     cut_start, cut_end, saved = np.array([(cut.start, cut.end, cut.saved) for cut in cuts]).reshape(-1, 3).T
     lost_work = (cut_end - cut_start - saved) * size[cut_job]
     start = last_start.copy()

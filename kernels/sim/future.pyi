@@ -4,6 +4,7 @@ from shunter._kernels.sim.loop import EventLoop
 from shunter._kernels.sim.run_times import RunTimes
 
 class Future(EventLoop):
+    stopped_at: dict[int, float]
     guessed: bool
     blind: bool
     looped: bool

@@ -11,7 +11,7 @@ from shunter._kernels.state.admissions cimport Eviction
 from shunter._kernels.state.lifecycle cimport forget, release
 from shunter._kernels.state.workloads cimport STOPPING, Slot
 
-from collections import deque
+from heapq import heappop, heappush
 
 cdef enum:
     LOOP_EVICTIONS = 50  # for each workload, while nothing arrives or ends
@@ -25,7 +25,8 @@ cdef class Future(EventLoop):
     cdef dict job_of               # by key, for every workload of the scheduler
     cdef bint plans_exactly        # the scheduler is told true run times, so here it is told the drawn ones
     cdef double stop_time
-    cdef object victims            # of (when it has stopped, slot), the earliest first
+    cdef readonly dict stopped_at  # by job, for those that are stopping now; by default, at once
+    cdef list victims              # a heap of (when it has stopped, order of submission, slot)
     cdef double next_release
     cdef int64_t evictions         # since something arrived or ended
 
@@ -41,7 +42,7 @@ cdef class Future(EventLoop):
     def __init__(self, RunTimes run_times not None, dict job_of not None, delays, bint plans_exactly):
         self.run_times, self.jobs, self.job_of, self.plans_exactly = run_times, run_times.jobs, job_of, plans_exactly
         self.cycle_time, self.provision_time, self.stop_time = delays.cycle, delays.provision, delays.stop
-        self.victims = deque()
+        self.stopped_at = {}
 
     def run(self, Core fork not None, double now, list keys not None, uint64_t seed, double pace, arrivals, double lag):
         """Return when each of these waiting workloads starts; infinity if it never does.
@@ -53,8 +54,7 @@ cdef class Future(EventLoop):
         self.next_arrival, self.end_of_arrivals, self.lag = arrivals.start, arrivals.stop, lag
         self.run_times.seed, self.run_times.pace, self.run_times.guessed = seed, pace, False
         self.blind = self.looped = self.evictions = 0
-        self.victims.clear()
-        self.next_release = INFINITY
+        self.victims, self.next_release = [], INFINITY
         self.starts = [INFINITY] * len(keys)
         fork.enter()
         try:
@@ -77,7 +77,7 @@ cdef class Future(EventLoop):
             raise IndexError(job)
         self.track(slot, job)
         if slot.phase == STOPPING:
-            self.stop(slot, self.now)
+            self.stop(slot, self.stopped_at.get(job, self.now))
         elif slot.admission is not None:
             return self.run_from(slot, start, max(self.now - start, 0))
         if self.plans_exactly:
@@ -92,7 +92,7 @@ cdef class Future(EventLoop):
         return self.set_due(slot.index, start + length)
 
     cdef int stop(self, Slot slot, double at) except -1:
-        self.victims.append((at, slot))
+        heappush(self.victims, (at, slot.arrival.order, slot))
         self.next_release = min(self.next_release, at)
         return self.set_due(slot.index, INFINITY)
 
@@ -112,7 +112,7 @@ cdef class Future(EventLoop):
                 self.add(job, key, self.now, INFINITY if isnan(estimate) else estimate + self.provision_time)
             self.next_arrival, self.evictions = job + 1, 0
         while self.next_release <= self.now:
-            slot = <Slot>self.victims.popleft()[1]
+            slot = <Slot>heappop(self.victims)[2]
             self.next_release = self.victims[0][0] if self.victims else INFINITY
             if slot.phase == STOPPING:
                 release(self.store, slot)

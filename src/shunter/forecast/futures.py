@@ -59,6 +59,7 @@ class Futures:
         run_times = RunTimes(jobs, columns.known, _pools(columns))
         self.learn = run_times.learn
         self._future = Future(run_times, self.job_of, delays, plans_exactly)
+        self.stopped_at = self._future.stopped_at  # by job: when a victim will have stopped, if not at once
 
     def outlook(self, now: float, keys: list[str], n_past: int, runs: int, seed: int) -> Outlook:
         """When these waiting workloads start, if jobs like the first `n_past` keep arriving."""

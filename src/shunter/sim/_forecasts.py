@@ -45,12 +45,14 @@ def run_with_forecasts(engine: Engine, team: Ints, exact: bool, seed: int, progr
     forecasts = Forecasts(np.full(total, np.nan), np.full(total, np.nan))
     margins = defaultdict[int, _Margin](_Margin)  # by the binary length of the number of runs
     promised: dict[int, tuple[_Margin, float]] = {}
-    starts, ends = engine.keep_journal()
+    (starts, ends), n_cuts = engine.keep_journal(), 0
     instants, firsts = np.unique(jobs.submit, return_index=True)
 
     for now, first, last in zip(instants.tolist(), firsts.tolist(), [*firsts[1:].tolist(), total], strict=True):
         engine.run_until(now)
         futures.job_of.update((job_key(job), job) for job in range(first, last))
+        futures.stopped_at.update((cut.job, cut.end) for cut in engine.interruptions[n_cuts:])
+        n_cuts = len(engine.interruptions)
         for job in ends:
             futures.learn(job, jobs.runtime[job])
         for job, start in starts:

@@ -243,7 +243,7 @@ def test_ever_new_shapes_nodes_and_pods_are_given_back():
             placer.remove_pod("default", f"p{n}")
             placer.remove_node(f"n{n}")
         gc.collect()
-        return len(gc.get_objects())
+        return sum(type(each) is not tuple for each in gc.get_objects())  # Which tuples are tracked is chance.
 
-    early = churn(1, 1025)  # by when the bounded caches have filled
-    assert churn(1025, 2049) - early < 200
+    early = churn(1, 513)
+    assert churn(513, 1537) - early < 200

@@ -214,10 +214,12 @@ def test_the_gate_refuses_a_job_just_if_the_server_does(server, lab, run, job, t
     assert any(item["verdict"] == "refused" for item in found) == bool(applied.returncode), (found, applied.stderr)
 
 
-def test_a_history_is_simulated_on_the_live_queues(server, lab, run, tmp_path):
+def test_a_history_serves_a_simulation_and_a_forecast_on_the_live_queues(server, lab, run, tmp_path):
     done = in_ml(running("done", 2, condition("Finished", True, at="2099-01-01T00:00:00Z")))
     done["status"]["conditions"][0]["lastTransitionTime"] = "2098-12-31T23:00:00Z"
     server.put(done)
     run("audit", *lab, "--history", tmp_path / "history.jsonl")
     run("simulate", tmp_path / "history.jsonl", *lab, "--jobs-csv", tmp_path / "jobs.csv")
     assert '"ml/done","main",2,' in (tmp_path / "jobs.csv").read_text()
+    answer = json.loads(run("forecast", *lab, "--history", tmp_path / "history.jsonl", "--json").stdout)
+    assert [row["key"] for row in answer["workloads"]] == ["ml/job-train"]

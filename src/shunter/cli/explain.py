@@ -20,7 +20,10 @@ from shunter.cli.dry_runs import (
     stages,
     time_at,
 )
+from shunter.cli.forecast import HistoryOptions, forecast_json, forecast_sentence, forecasts_of, present
 from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
+from shunter.cli.option_groups import option_groups
+from shunter.cli.trace_options import TraceOptions
 from shunter.errors import InvalidInputError, UnknownKeyError
 
 
@@ -28,6 +31,7 @@ def register(app: typer.Typer) -> None:
     app.command(cls=SeveralValues)(explain)
 
 
+@option_groups
 def explain(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A Workload or its job, as NAME or NAMESPACE/NAME.")],
@@ -40,6 +44,9 @@ def explain(
     live: Live = False,
     kube_context: KubeContext = None,
     kubeconfig: Kubeconfig = None,
+    *,
+    past: HistoryOptions,
+    reading: TraceOptions,
 ) -> None:
     """Say why a workload waits, and what would admit it."""
     from shunter.cli.console import print_json
@@ -62,7 +69,17 @@ def explain(
         key = key or find_key(clusters[-1], name, namespace)
         run = dry_run(clusters, time_at(at, source.cluster, live=access is not None))
     diagnosis, record = diagnose(run, key), find_record(source.cluster, key)
+    now, forecast = present(run, live=access is not None), None
+    history = past.load(reading, run, now)
+    # With no history and no limit, nothing tells when any workload ends.
+    limited = any(workload.max_runtime or workload.time_limit for workload in run.workloads.values())
+    if diagnosis.verdict == "waiting" and (history or limited):
+        forecast = forecasts_of(run, now, [key], history)[key]
     if as_json:
-        print_json(diagnosis_json(run, diagnosis) | {"recorded": record and record_json(record)})
-    else:
-        print_diagnosis(Page(None if list_all else LIST_LIMIT), run, diagnosis, record, time.time())
+        more = {"recorded": record and record_json(record), "forecast": forecast and forecast_json(forecast, now)}
+        print_json(diagnosis_json(run, diagnosis) | more)
+        return
+    print_diagnosis(page := Page(None if list_all else LIST_LIMIT), run, diagnosis, record, time.time())
+    if forecast is not None:
+        page.heading("When")
+        page.line(forecast_sentence(forecast, now))

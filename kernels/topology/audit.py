@@ -47,12 +47,14 @@ def _check_usage(usage: NodeUsage, occupied: list[GangLayout]) -> dict[Site, Cou
     for placed in (placed for layout in occupied for placed in layout.sets):
         for domain, pods in placed.domains().items():
             used[usage.site(placed.flavor, domain)].update({k: v * pods for k, v in placed.kind.amounts.items()})
-        for site, pods_there in zip(placed.sites, placed.devices or (), strict=False):
-            assert len(pods_there) == placed.domains()[site.domain], f"{site.domain}: some pods have no devices"
-            for name, amount in placed.kind.devices.items():
-                for pod in pods_there:
-                    assert len(set(pod[name])) == -(-amount // WHOLE), f"{site.domain}: {pod} for {amount} of {name}"
-                    used[site].update({(name, index): min(amount, WHOLE) for index in pod[name]})
+        if not placed.kind.devices:
+            continue
+        sites = [site for site, pods in zip(placed.sites, placed.domains().values(), strict=True) for _ in range(pods)]
+        for site, pod in zip(sites, placed.pod_devices(), strict=True):
+            for name, indices in pod.items():
+                amount = placed.kind.devices[name]
+                assert len(set(indices)) == -(-amount // WHOLE), f"{site.domain}: {pod} for {amount} of {name}"
+                used[site].update({(name, index): min(amount, WHOLE) for index in indices})
     tenants = defaultdict(set)
     for layout in occupied:
         for site in (site for placed in layout.sets for site in placed.sites):

@@ -11,7 +11,7 @@ cdef class GangRequest:
     """Some pod sets of a gang, to be placed: (pod set index, flavor id, pods) for each."""
 
     cdef Placer placer
-    cdef object gang
+    cdef readonly object gang
     cdef Ask* asks
     cdef int n_asks
 

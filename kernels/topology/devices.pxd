@@ -7,7 +7,7 @@ from shunter._kernels.topology.tree cimport Tree
 
 cdef enum:
     WHOLE = 1000       # a device, in base units
-    MAX_DEVICES = 256  # of one resource on one host
+    MAX_DEVICES = 256  # of one resource on one host, so that an index is a byte
 
 
 # Give devices to the pods of sets that the counts have found room for. `leader` may be None.

@@ -1,5 +1,6 @@
 """Which of a host's devices each pod gets; see devices.pxd."""
 
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MAX, int64_t
 
 from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, Tree, int128
@@ -16,34 +17,33 @@ cdef struct Row:
 
 cdef int assign_devices(Tree tree, int plane, PlacedSet workers, PlacedSet leader) except -1:
     cdef const int64_t* free = <int64_t*>tree.views[plane].free.address
-    cdef Py_ssize_t index, position
-    cdef int device
+    cdef unsigned char* chosen = _make_room_for_indices(workers)
+    cdef unsigned char* leaders = NULL if leader is None else _make_room_for_indices(leader)
+    cdef Py_ssize_t index, slot, width = len(workers.kind.slots)
     cdef Row row
-    cdef list rows, pods
-    cdef dict leading = {} if leader is None else leader.kind.devices
-    cdef list devices = []
-    if leading:
-        leader_pod = {}
-        position = tree.leaf_at(<Site>leader.sites[0]).position
-        for resource, amount in leading.items():
-            _read(&row, free + position, tree.stride, leader.kind.device_rows[resource])
-            leader_pod[resource] = _take(&row, amount, workers.kind.devices.get(resource, 0))
-        leader.set_devices([[leader_pod]])
-    if not workers.kind.devices:
-        return 0
-    for index in range(len(workers.sites)):
-        position = tree.leaf_at(<Site>workers.sites[index]).position
-        pods = [{} for _ in range(workers.counts[index])]
+    if leaders != NULL:
+        for resource, amount in leader.kind.devices.items():
+            _read(&row, free + tree.leaf_at(leader.sites[0]).position, tree.stride, leader.kind.device_rows[resource])
+            _take(&row, amount, workers.kind.devices.get(resource, 0), leaders + leader.kind.slots.index(resource))
+    for index, site in enumerate(workers.sites):
         for resource, amount in workers.kind.devices.items():
-            rows = workers.kind.device_rows[resource]
-            _read(&row, free + position, tree.stride, rows)
-            if resource in leading and leader.sites[0] is workers.sites[index]:
-                for device in leader_pod[resource]:
-                    row.free[device] -= min(<int64_t>leading[resource], WHOLE)
-            for pod in pods:
-                (<dict>pod)[resource] = _take(&row, amount, 0)
-        devices.append(pods)
-    return workers.set_devices(devices)
+            _read(&row, free + tree.leaf_at(site).position, tree.stride, workers.kind.device_rows[resource])
+            for slot in range(len(leader.kind.slots) if leaders != NULL and leader.sites[0] is site else 0):
+                if leader.kind.slots[slot] == resource:
+                    row.free[leaders[slot]] -= min(leader.kind.devices[resource], WHOLE)
+            slot = workers.kind.slots.index(resource)
+            for _ in range(workers.counts[index]):
+                _take(&row, amount, 0, chosen + slot)
+                slot += width
+        chosen += workers.counts[index] * width
+    return 0
+
+
+cdef unsigned char* _make_room_for_indices(PlacedSet placed) except? NULL:
+    if not placed.kind.slots:
+        return NULL
+    placed.devices = PyBytes_FromStringAndSize(NULL, placed.size() * len(placed.kind.slots))
+    return <unsigned char*>PyBytes_AS_STRING(placed.devices)
 
 
 cdef int _read(Row* row, const int64_t* free, Py_ssize_t stride, list rows) except -1:
@@ -54,15 +54,16 @@ cdef int _read(Row* row, const int64_t* free, Py_ssize_t stride, list rows) exce
     return 0
 
 
-cdef tuple _take(Row* row, int64_t amount, int64_t worker_amount):
+cdef int _take(Row* row, int64_t amount, int64_t worker_amount, unsigned char* chosen) except -1:
     """Choose one pod's devices, and charge them. A leader leaves room for all the workers that it can."""
-    cdef int64_t each = min(amount, WHOLE)
-    cdef tuple chosen = (
-        _neighbours(row, amount // WHOLE) if amount > WHOLE else (_tightest(row, each, min(worker_amount, WHOLE)),)
-    )
-    for device in chosen:
-        row.free[<int>device] -= each
-    return chosen
+    cdef int slot, count = (amount + WHOLE - 1) // WHOLE
+    if count == 1:
+        chosen[0] = _tightest(row, amount, min(worker_amount, WHOLE))
+    else:
+        _neighbours(row, count, chosen)
+    for slot in range(count):
+        row.free[chosen[slot]] -= min(amount, WHOLE)
+    return 0
 
 
 cdef int _tightest(Row* row, int64_t amount, int64_t worker_amount) noexcept:
@@ -82,7 +83,7 @@ cdef int _tightest(Row* row, int64_t amount, int64_t worker_amount) noexcept:
     return best
 
 
-cdef tuple _neighbours(Row* row, int count):
+cdef int _neighbours(Row* row, int count, unsigned char* chosen) except -1:
     """Idle devices as close together as there are: at a multiple of `count` if possible, and in the shortest run."""
     cdef int idle[MAX_DEVICES]
     cdef int device, first, best = 0, n_idle = 0
@@ -93,13 +94,16 @@ cdef tuple _neighbours(Row* row, int count):
             n_idle += 1
     if n_idle < count:  # Adopted pods may overfill a host.
         emptiest = sorted([(-row.free[device], device) for device in range(row.length)])[:count]
-        return tuple(sorted([index for _, index in emptiest]))
+        for n_idle, device in enumerate(sorted([index for _, index in emptiest]), 1):
+            idle[n_idle - 1] = device
     for first in range(n_idle - count + 1):
         rank = (idle[first + count - 1] - idle[first]) << 17 | (idle[first] % count != 0) << 16
         rank |= _idle_run(row, idle[first])
         if rank < best_rank:
             best, best_rank = first, rank
-    return tuple([idle[first] for first in range(best, best + count)])
+    for first in range(count):
+        chosen[first] = idle[best + first]
+    return 0
 
 
 cdef int _idle_run(Row* row, int device) noexcept:
@@ -114,24 +118,30 @@ cdef int _idle_run(Row* row, int device) noexcept:
 
 cdef int guess_devices(NodeUsage usage, PlacedSet placed) except -1:
     cdef Row row
-    cdef Py_ssize_t index
-    cdef list devices = []
-    for index in range(len(placed.sites)):
-        site = <Site>placed.sites[index]
+    cdef Py_ssize_t index, slot, width = len(placed.kind.slots)
+    for index, site in enumerate(placed.sites):
         for resource, amount in placed.kind.devices.items():
             if amount * placed.counts[index] > MAX_DEVICES * WHOLE:
                 raise InvalidInputError(
                     f"domains of pod set {placed.set_index + 1}: {placed.counts[index]} pods on {site.domain[0]!r} "
                     f"need more than the {MAX_DEVICES} devices of {resource!r} that a host can have"
                 )
-        pods = [{} for _ in range(placed.counts[index])]
+    cdef unsigned char* chosen = _make_room_for_indices(placed)
+    for index, site in enumerate(placed.sites):
         for resource, amount in placed.kind.devices.items():
-            _read_site(&row, site, resource, placed.kind.device_rows[resource], (amount + WHOLE - 1) // WHOLE)
-            for pod in pods:
-                pod[resource] = _take(&row, amount, 0)
-                usage.number_devices(resource, max(pod[resource]) + 1)
-        devices.append(pods)
-    return placed.set_devices(devices)
+            _read_site(&row, site, resource, placed.kind.device_rows[resource], placed.kind.slots.count(resource))
+            slot = placed.kind.slots.index(resource)
+            for _ in range(placed.counts[index]):
+                _take(&row, amount, 0, chosen + slot)
+                slot += width
+        chosen += placed.counts[index] * width
+    return _give_rows(usage, placed)
+
+
+cdef int _give_rows(NodeUsage usage, PlacedSet placed) except -1:
+    for slot, resource in enumerate(placed.kind.slots):
+        usage.number_devices(resource, max(placed.devices[slot :: len(placed.kind.slots)], default=-1) + 1)
+    return 0
 
 
 cdef int _read_site(Row* row, Site site, str resource, list rows, int least) except -1:
@@ -151,7 +161,6 @@ cdef int _read_site(Row* row, Site site, str resource, list rows, int least) exc
 
 
 cdef int load_devices(NodeUsage usage, PlacedSet placed, object named) except -1:
-    cdef Py_ssize_t index, start = 0
     n_pods, where = placed.size(), f"devices of pod set {placed.set_index + 1}"
     if named.keys() != placed.kind.devices.keys():
         raise InvalidInputError(f"{where}: its pods ask for {list(placed.kind.devices)}, not for {list(named)}")
@@ -164,11 +173,5 @@ cdef int load_devices(NodeUsage usage, PlacedSet placed, object named) except -1
                 raise InvalidInputError(
                     f"{where}: {resource!r}: expected {count} different indices below {MAX_DEVICES}, got {indices}"
                 )
-    for resource in named:
-        usage.number_devices(resource, max([max(indices) + 1 for indices in named[resource]], default=0))
-    pods = [{resource: tuple(named[resource][index]) for resource in placed.kind.devices} for index in range(n_pods)]
-    cdef list devices = []
-    for index in range(len(placed.sites)):
-        devices.append(pods[start : start + placed.counts[index]])
-        start += placed.counts[index]
-    return placed.set_devices(devices)
+    placed.devices = b"".join([bytes(named[name][pod]) for pod in range(n_pods) for name in placed.kind.devices])
+    return _give_rows(usage, placed)

@@ -11,6 +11,7 @@ cdef class PodKind:
     cdef readonly dict amounts       # {resource: base units}, with the pod slot and without zeros
     cdef readonly tuple sorted_amounts
     cdef readonly dict devices       # those of the amounts that are devices: a share of one, or whole ones
+    cdef tuple slots                 # the resource of each device that a pod is on
     cdef readonly tuple constraints  # equal if the same nodes are allowed
     cdef readonly tuple slices
     # Set by NodeUsage.register.

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free
 
+from shunter.model.devices import MAX_DEVICES, WHOLE
 from shunter.model.quantity import MAX_AMOUNT, to_base
 
 cdef Py_ssize_t MAX_KINDS = 1024
@@ -14,7 +15,13 @@ cdef class PodKind:
         self.pod_set, self.constraints, self.slices = pod_set, constraints, slices
         self.amounts = {name: to_base(name, amount, devices) for name, amount in pod_set.requests.items() if amount}
         self.amounts["pods"] = min(self.amounts.get("pods", 0) + 1, MAX_AMOUNT)
+        for name in devices:
+            if self.amounts.get(name, 0) > WHOLE:  # A LimitRange can default to 1.5, and huge amounts saturate.
+                self.amounts[name] = min(-(-self.amounts[name] // WHOLE), MAX_AMOUNT // WHOLE) * WHOLE
         self.devices = {name: self.amounts[name] for name in devices if name in self.amounts}
+        self.slots = tuple([
+            name for name, amount in self.devices.items() for _ in range(min(max(amount // WHOLE, 1), MAX_DEVICES + 1))
+        ])
         self.sorted_amounts = tuple(sorted(self.amounts.items()))
 
     def __dealloc__(self):

@@ -246,10 +246,10 @@ cdef bint _has_room(Tree tree, PlacedSet placed) except -1:
         for entry in range(placed.kind.n_demands):
             if _lacks(tree, leaf, <Site>site, placed.kind.demand[2 * entry]):
                 return False
-    for index, row, _ in placed.device_charges or ():
-        leaf = None if tree is None else tree.leaf_at(<Site>placed.sites[index])
-        if _lacks(tree, leaf, placed.sites[index], row):
-            return False
+        for resource in placed.kind.devices if placed.devices is not None else ():
+            for row in placed.kind.device_rows[resource]:
+                if row < (<Site>site).n_resources and _lacks(tree, leaf, <Site>site, row):
+                    return False
     return True
 
 

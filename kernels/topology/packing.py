@@ -87,10 +87,10 @@ def _fill(tree: TreeView, fit: FitView, query: Query, classes: PackView, domain:
     class_of, excluded, losses = int32s(classes.class_of), int32s(fit.excluded), floats(fit.losses)
     heap, next_loss, taken = int32s(tree.queue), floats(classes.next_loss), int32s(tree.marks)[tree.first_leaf :]
     start, stop = domains_below(tree, domain, tree.depth)
-    size, worst = 0, _NO_FIT
+    size, worst, leading = 0, _NO_FIT, -1
     for leaf in range(start - tree.first_leaf, stop - tree.first_leaf):
         loss = losses[class_of[leaf]]
-        if loss > worst or loss == _NO_FIT or excluded[leaf]:
+        if loss > worst or loss == _NO_FIT or class_of[leaf] == leading or excluded[leaf]:
             continue
         if loss == _UNSCORED:
             loss = losses[class_of[leaf]] = _loss(fit, classes, wide(class_of[leaf]), wide(0), wide(1))
@@ -99,7 +99,7 @@ def _fill(tree: TreeView, fit: FitView, query: Query, classes: PackView, domain:
             heap[size] = leaf
             size += 1
         elif loss != _NO_FIT and (size == 0 or _precedes(classes, leaf, wide(heap[0]))):
-            heap[0], size, worst = leaf, 1, loss
+            heap[0], size, worst, leading = leaf, 1, loss, class_of[leaf]
     for top in range(size // 2 - 1, -1, -1):
         _sift(tree, classes, top, size)
 

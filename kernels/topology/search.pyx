@@ -9,7 +9,6 @@ from shunter._kernels.topology.usage cimport GangLayout, PlacedSet, new_layout, 
 from shunter._kernels.topology.tree cimport Leaf, Site, Tree
 
 from shunter._kernels.topology.confinement import domains_for_growth, rules_for_repair
-from shunter.model.devices import has_broken_device
 
 
 @cython.final
@@ -75,8 +74,19 @@ cdef PlacedSet _trimmed(PlacedSet placed, PodSetGroup group, PodSetRequest reque
         kept.sites.append(placed.sites[index])
         count -= kept.counts[index]
     if placed.devices is not None and kept.sites:
-        kept.set_devices([placed.devices[index][: kept.counts[index]] for index in range(len(kept.sites))])
+        kept.devices = placed.devices[: kept.size() * len(kept.kind.slots)]
     return kept
+
+
+cdef list _sound_pods(PlacedSet placed, bytes devices, node):
+    """Of the devices of a set's pods on a node, those of each pod that has none out of service."""
+    cdef tuple slots = placed.kind.slots
+    cdef list sound = []
+    for start in range(0, len(devices), len(slots)):
+        pod = devices[start : start + len(slots)]
+        if not any([index in node.out_of_service.get(resource, ()) for resource, index in zip(slots, pod)]):
+            sound.append(pod)
+    return sound
 
 
 cdef object _node_with_broken_device(GangLayout layout, str host):
@@ -84,11 +94,11 @@ cdef object _node_with_broken_device(GangLayout layout, str host):
     cdef PlacedSet placed
     cdef Site site
     for placed in layout.sets:
-        for site, pods in zip(placed.sites, placed.devices or ()):
+        for index, devices in enumerate(() if placed.devices is None else placed.devices_by_site()):
+            site = placed.sites[index]
             if site.domain == (host,) and site.leaves is not None:
-                for pod in pods:
-                    if has_broken_device(site.leaves.node, pod):
-                        return site.leaves.node
+                if len(_sound_pods(placed, devices, site.leaves.node)) < placed.counts[index]:
+                    return site.leaves.node
     return None
 
 
@@ -98,21 +108,19 @@ cdef PlacedSet _surviving(PlacedSet placed, str host, object node):
         placed.set_index, placed.flavor, placed.kind, placed.by_host, len(placed.sites)
     )
     cdef Site site
-    cdef list devices = []
+    cdef list devices = None if placed.devices is None else placed.devices_by_site()
     for index, site in enumerate(placed.sites):
-        count, pods = placed.counts[index], None if placed.devices is None else placed.devices[index]
+        count = placed.counts[index]
         if site.domain[len(site.domain) - 1] == host:
-            if node is None:
+            if devices is not None:
+                sound = [] if node is None else _sound_pods(placed, devices[index], node)
+                count, devices[index] = len(sound), b"".join(sound)
+            if node is None or not count:
                 continue
-            if pods is not None:
-                pods = [pod for pod in pods if not has_broken_device(node, pod)]
-                if not (count := len(pods)):
-                    continue
         kept.counts[len(kept.sites)] = count
         kept.sites.append(site)
-        devices.append(pods)
-    if placed.devices is not None:
-        kept.set_devices(devices)
+    if devices is not None:
+        kept.devices = b"".join(devices)
     return kept
 
 
@@ -227,16 +235,17 @@ cdef class GangSearch:
         cdef PlacedSet placed, merged
         cdef Leaf leaf
         for placed in (old, new):
+            pieces = None if placed.devices is None else placed.devices_by_site()
             for index, site in enumerate(placed.sites):
                 position = group.tree.leaf_at(site).position
                 pods[position] = pods.get(position, 0) + placed.counts[index]
-                if placed.devices is not None:
-                    devices[position] = devices.get(position, []) + placed.devices[index]
+                if pieces is not None:
+                    devices[position] = devices.get(position, b"") + pieces[index]
         merged = new_placed_set(old.set_index, group.flavor, old.kind, old.by_host, len(pods))
         for position in sorted(pods):
             leaf = group.tree.leaves[position]
             merged.counts[len(merged.sites)] = pods[position]
             merged.sites.append(leaf.site)
         if len(devices) == len(pods) > 0:
-            merged.set_devices([devices[position] for position in sorted(pods)])
+            merged.devices = b"".join([devices[position] for position in sorted(pods)])
         return merged

@@ -16,12 +16,11 @@ cdef class PlacedSet:
     cdef int32_t* counts       # pods at each
     cdef bint by_host          # whether the sites are the hosts that flavors share
     cdef Tenancy* tenancies    # one for each site, while the layout is charged
-    # None without devices.
-    cdef readonly list devices  # by site and then by pod: {resource: indices}
-    cdef list device_charges    # (index of the site, row, amount)
+    cdef bytes devices         # (pods, kind.slots): indices, with the pods in the sites' order; or None
 
     cdef int size(self) noexcept
-    cdef int set_devices(self, list devices) except -1
+    cdef list devices_by_site(self)
+    cdef int charge_devices(self, int plane, int64_t times, bint in_trees) except -1
     cdef int move_in(self, void* layout) except -1
     cdef void move_out(self) noexcept
     cdef int charge(self, int plane, int64_t times) except -1

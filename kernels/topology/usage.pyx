@@ -38,12 +38,46 @@ cdef class PlacedSet:
             pods += self.counts[index]
         return pods
 
-    cdef int set_devices(self, list devices) except -1:
-        self.devices, self.device_charges = devices, []
-        for resource, amount in self.kind.devices.items():
-            rows, each = self.kind.device_rows[resource], min(amount, WHOLE)
-            for index, pods in enumerate(devices):
-                self.device_charges += [(index, rows[device], each) for pod in pods for device in pod[resource]]
+    cdef list devices_by_site(self):
+        """`devices`, cut into one piece for each site."""
+        cdef Py_ssize_t index, start = 0, width = len(self.kind.slots)
+        cdef list pieces = []
+        for index in range(len(self.sites)):
+            pieces.append(self.devices[start : start + self.counts[index] * width])
+            start += self.counts[index] * width
+        return pieces
+
+    def pod_devices(self):
+        """{resource: indices} for each pod, in the sites' order."""
+        cdef list pods = [{} for _ in range(self.size())]
+        cdef tuple slots = self.kind.slots
+        for at, device in enumerate(self.devices or ()):
+            pod, resource = pods[at // len(slots)], slots[at % len(slots)]
+            pod[resource] = (*pod.get(resource, ()), device)
+        return pods
+
+    cdef int charge_devices(self, int plane, int64_t times, bint in_trees) except -1:
+        cdef const unsigned char* devices = self.devices
+        cdef Py_ssize_t slot, index, pod, row, width = len(self.kind.slots)
+        cdef int64_t each
+        cdef list rows
+        cdef Site site
+        cdef Leaf leaf
+        for slot, resource in enumerate(self.kind.slots):
+            rows, each = self.kind.device_rows[resource], min(self.kind.devices[resource], WHOLE)
+            pod = 0
+            for index, site in enumerate(self.sites):
+                for _ in range(self.counts[index]):
+                    row = rows[devices[pod * width + slot]]
+                    pod += 1
+                    if site.n_resources <= row:
+                        site.widen(row + 1)
+                    site.used[2 * row + plane] += each * times
+                    leaf = site.leaves if in_trees else None
+                    while leaf is not None:
+                        if leaf.position >= 0 and row < leaf.tree.n_resources:
+                            leaf.tree.set_free(plane, row, leaf)
+                        leaf = leaf.next
         return 0
 
     cdef int move_in(self, void* layout) except -1:
@@ -79,8 +113,7 @@ cdef class PlacedSet:
     cdef int add_to_sites(self, int plane, int64_t times) except -1:
         """Add the pods to the usage of their sites alone."""
         cdef const int64_t* demand = self.kind.demand
-        cdef Py_ssize_t index, entry, row
-        cdef int64_t amount
+        cdef Py_ssize_t index, entry
         cdef Site site
         for index in range(len(self.sites)):
             site = <Site>self.sites[index]
@@ -89,17 +122,13 @@ cdef class PlacedSet:
             for entry in range(self.kind.n_demands):
                 site.used[2 * demand[2 * entry] + plane] += <int128>demand[2 * entry + 1] * (self.counts[index] * times)
         if self.devices is not None:
-            for index, row, amount in self.device_charges:
-                site = <Site>self.sites[index]
-                if site.n_resources <= row:
-                    site.widen(row + 1)
-                site.used[2 * row + plane] += amount * times
+            self.charge_devices(plane, times, False)
         return 0
 
     cdef int charge(self, int plane, int64_t times) except -1:
         """Add the pods to their sites, and take the room from every tree that has a leaf there."""
         cdef const int64_t* demand = self.kind.demand
-        cdef Py_ssize_t index, entry, row
+        cdef Py_ssize_t entry
         cdef Leaf leaf
         self.add_to_sites(plane, times)
         for site in self.sites:
@@ -111,14 +140,7 @@ cdef class PlacedSet:
                             leaf.tree.set_free(plane, demand[2 * entry], leaf)
                     leaf.tree.touch(plane, leaf.position)
                 leaf = leaf.next
-        if self.devices is not None:
-            for index, row, _ in self.device_charges:
-                leaf = (<Site>self.sites[index]).leaves
-                while leaf is not None:
-                    if leaf.position >= 0 and row < leaf.tree.n_resources:
-                        leaf.tree.set_free(plane, row, leaf)
-                    leaf = leaf.next
-        return 0
+        return 0 if self.devices is None else self.charge_devices(plane, 0, True)
 
 
 cdef PlacedSet new_placed_set(int set_index, int flavor, PodKind kind, bint by_host, Py_ssize_t capacity):
@@ -151,7 +173,20 @@ cdef class GangLayout(Layout):
         placed = self.placed_set(set_index)
         if placed is None or placed.devices is None:
             return {}
-        return {name: tuple([pod[name] for pods in placed.devices for pod in pods]) for name in placed.kind.devices}
+        pods = placed.pod_devices()
+        return {name: tuple([pod[name] for pod in pods]) for name in placed.kind.devices}
+
+    def assignment(self, pod_sets):
+        """{pod set: {host, or level values joined with "/": pods}}."""
+        cdef PlacedSet placed
+        cdef Site site
+        cdef dict hosts, assignment = {}
+        for set_index, pod_set in enumerate(pod_sets):
+            hosts = assignment[pod_set.name] = {}
+            if (placed := self.placed_set(set_index)) is not None:
+                for index, site in enumerate(placed.sites):
+                    hosts["/".join(site.domain)] = placed.counts[index]
+        return assignment
 
     def pods(self, pod_sets):
         """A PlacedPod for each pod that has a host."""
@@ -159,9 +194,9 @@ cdef class GangLayout(Layout):
         pods = []
         for set_index, pod_set in enumerate(pod_sets):
             placed = self.placed_set(set_index)
-            for index, site in enumerate(placed.sites if placed is not None and placed.by_host else ()):
-                held = [{}] * placed.counts[index] if placed.devices is None else placed.devices[index]
-                pods += [PlacedPod(pod_set.name, "/".join(site.domain), dict(devices)) for devices in held]
+            if placed is not None and placed.by_host:
+                hosts = ["/".join(domain) for domain, count in placed.domains().items() for _ in range(count)]
+                pods += [PlacedPod(pod_set.name, *each) for each in zip(hosts, placed.pod_devices())]
         return pods
 
     def uses_host(self, str host):

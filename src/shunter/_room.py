@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from math import inf
 from numbers import Real
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from shunter._arguments import checked
 from shunter._kernels.topology.consolidation import Consolidation, Solution
@@ -15,19 +16,12 @@ from shunter.errors import InvalidInputError, StateError
 from shunter.model.validation import integer
 from shunter.model.wording import show
 from shunter.model.workloads import PodSet
-from shunter.moves import Assignment, Costs, Movable, Move, RoomPlan
+from shunter.moves import Costs, Movable, Move, RoomPlan
 
 
-class Placed(NamedTuple):
+class Placed(Struct, frozen=True, gc=False):
     pod_sets: Sequence[PodSet]
     layout: GangLayout
-
-
-def assignment_of(pod_sets: Sequence[PodSet], layout: GangLayout) -> Assignment:
-    return {
-        pod_set.name: {"/".join(domain): pods for domain, pods in (layout.domains(index) or {}).items()}
-        for index, pod_set in enumerate(pod_sets)
-    }
 
 
 class RoomSearch:
@@ -56,8 +50,8 @@ class RoomSearch:
         return outcome[0], {mover.key: layout for mover, layout in outcome[1]}
 
     def _mover(self, key: str, cost: float) -> Mover:
-        pod_sets, layout = self._running[key]
-        return Mover(self._placer, key, layout, partial(self._placer.compile_gang, pod_sets), cost)
+        placed = self._running[key]
+        return Mover(self._placer, key, placed.layout, partial(self._placer.compile_gang, placed.pod_sets), cost)
 
     def _cost(self, key: str, cost: Costs) -> float:
         if cost is None:
@@ -70,9 +64,9 @@ class RoomSearch:
     def _describe(self, solution: Solution) -> RoomPlan:
         moves = []
         for mover, target in solution[1]:
-            pod_sets, source = self._running[mover.key]
-            moves.append(Move(mover.key, assignment_of(pod_sets, source), assignment_of(pod_sets, target), mover.cost))
-        return RoomPlan(assignment_of(self._pod_sets, solution[0]), tuple(moves))
+            pod_sets = self._running[mover.key].pod_sets
+            moves.append(Move(mover.key, mover.layout.assignment(pod_sets), target.assignment(pod_sets), mover.cost))
+        return RoomPlan(solution[0].assignment(self._pod_sets), tuple(moves))
 
 
 def checked_limits(max_moves: int, movable: Movable, cost: Costs) -> tuple[int, Callable[[str], bool]]:

@@ -8,9 +8,10 @@ from msgspec.structs import force_setattr, replace
 
 from shunter._arguments import checked as checked_as
 from shunter._kernels.topology.calls import GangRequest, occupy, vacate
+from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.node_placer import NodePlacer
 from shunter._kernels.topology.usage import GangLayout
-from shunter._room import Placed, RoomSearch, assignment_of, checked_plan, stale
+from shunter._room import Placed, RoomSearch, checked_plan, stale
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.config import Config
@@ -26,6 +27,7 @@ from shunter.results import PlacementFailure
 __all__ = ["Placement"]
 
 _FLAVOR = "default"
+_MAX_KNOWN = 1024
 _DEVICES = rule_for(Mapping[Name, Sequence[Count]])
 
 
@@ -59,6 +61,7 @@ class Placement:
             topology = Topology(_FLAVOR, [*topology.levels, HOSTNAME])
         self._levels = topology.levels[:-1]
         self._placed: dict[str, Placed] = {}
+        self._known: dict[PodSet, tuple[Sequence[PodSet], GangRequest]] = {}  # checked and compiled already
         self._placer = NodePlacer(
             balanced=balanced, least_free=least_free, devices=self._devices, packing=bool(packing)
         )
@@ -95,9 +98,18 @@ class Placement:
 
     def place(self, key: str, pod_sets: PodSetsLike) -> Assignment | None:
         """Find room for all pods and hold it under `key`, or return None."""
-        checked = self._checked(key, pod_sets)
+        known = self._known.get(pod_sets) if type(pod_sets) is PodSet else None
+        if known is None or not (type(key) is str and key.isascii() and key):
+            checked = self._checked(key, pod_sets)
+            known = checked, self._request(checked)
+            if type(pod_sets) is PodSet:
+                if len(self._known) >= _MAX_KNOWN:
+                    self._known.clear()
+                self._known[pod_sets] = known
         self._require_new(key)
-        return self._hold(key, checked, self._request(checked).place())
+        checked, request = known
+        layout = request.place()
+        return None if layout is None else self._add(key, checked, request.gang, layout)
 
     def adopt(
         self,
@@ -121,7 +133,8 @@ class Placement:
         for index, pod_set in enumerate(checked):
             domains = _domains(key, pod_set, assignment[pod_set.name])
             parts.append((index, _FLAVOR, domains, None if pods is None else _indices(pod_set, domains, pods) or None))
-        self._hold(key, checked, self._placer.load_layout(self._placer.compile_gang(checked), parts))
+        gang = self._placer.compile_gang(checked)
+        self._add(key, checked, gang, self._placer.load_layout(gang, parts))
 
     def release(self, key: str) -> None:
         """Free a gang's room."""
@@ -143,7 +156,7 @@ class Placement:
             layout = request.place(old.layout)
         finally:
             occupy(self._placer, old.layout)
-        return self._hold(key, checked, layout)
+        return self._move(key, checked, layout)
 
     def repair(self, key: str, host: str) -> Assignment | None:
         """Move a gang's pods off a host that was removed, cordoned or isn't ready, or return None. The rest stay.
@@ -153,16 +166,17 @@ class Placement:
         old = self._get(key)
         if not isinstance(host, str) or not old.layout.uses_host(host):
             raise StateError(f"gang {key!r} has no pods on {show(host)}")
-        return self._hold(key, old.pod_sets, self._request(old.pod_sets).repair(old.layout, host))
+        return self._move(key, old.pod_sets, self._request(old.pod_sets).repair(old.layout, host))
 
     def assignment(self, key: str) -> Assignment:
         """Where a gang's pods are."""
-        return assignment_of(*self._get(key))
+        placed = self._get(key)
+        return placed.layout.assignment(placed.pod_sets)
 
     def pods(self, key: str) -> list[PlacedPod]:
         """Each of a gang's pods, with its host and its devices."""
-        pod_sets, layout = self._get(key)
-        return layout.pods(pod_sets)
+        placed = self._get(key)
+        return placed.layout.pods(placed.pod_sets)
 
     def fits(self, pod_sets: PodSetsLike) -> bool:
         """Whether `place` would succeed."""
@@ -190,9 +204,8 @@ class Placement:
         if found is None:
             raise stale(key)
         for moved, layout in found[1].items():
-            self._hold(moved, self._placed[moved].pod_sets, layout)
-        self._hold(key, checked, found[0])
-        return self.assignment(key)
+            self._move(moved, self._placed[moved].pod_sets, layout)
+        return self._add(key, checked, self._placer.compile_gang(checked), found[0])
 
     def check_invariants(self) -> None:
         """Recompute everything that is cached; for tests."""
@@ -213,16 +226,21 @@ class Placement:
     def _request(self, pod_sets: Sequence[PodSet]) -> GangRequest:
         return GangRequest(self._placer, self._placer.compile_gang(pod_sets), self._asks(pod_sets))
 
-    def _hold(self, key: str, pod_sets: Sequence[PodSet], layout: GangLayout | None) -> Assignment | None:
+    def _add(self, key: str, pod_sets: Sequence[PodSet], gang: Gang, layout: GangLayout) -> Assignment:
+        if self._placer.mix is not None:
+            self._placer.mix.observe(gang)
+        return self._hold(key, pod_sets, layout)
+
+    def _move(self, key: str, pod_sets: Sequence[PodSet], layout: GangLayout | None) -> Assignment | None:
         if layout is None:
             return None
-        if key in self._placed:
-            self.release(key)
-        elif self._placer.mix is not None:
-            self._placer.mix.observe(self._placer.compile_gang(pod_sets))
+        self.release(key)
+        return self._hold(key, pod_sets, layout)
+
+    def _hold(self, key: str, pod_sets: Sequence[PodSet], layout: GangLayout) -> Assignment:
         occupy(self._placer, layout)
         self._placed[key] = Placed(pod_sets, layout)
-        return assignment_of(pod_sets, layout)
+        return layout.assignment(pod_sets)
 
     def _checked(self, key: str, pod_sets: PodSetsLike) -> Sequence[PodSet]:
         """Validate as for a workload, and refuse what would leave pods without a node."""

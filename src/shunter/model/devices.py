@@ -1,6 +1,6 @@
 """Resources that are a row of numbered devices on each node, such as GPUs."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -55,8 +55,3 @@ def check_node(node: "Node", devices: Sequence[str]) -> None:
     for resource in node.out_of_service:
         if resource not in devices:
             raise InvalidInputError(f"Node {node.name!r}: out_of_service: {resource!r} is not in the setting `devices`")
-
-
-def has_broken_device(node: "Node", devices: Mapping[str, Sequence[int]]) -> bool:
-    """Whether a pod on the node has a device that is out of service."""
-    return any(index in node.out_of_service.get(name, ()) for name, indices in devices.items() for index in indices)

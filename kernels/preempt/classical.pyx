@@ -1,4 +1,4 @@
-"""EvictionRound without fair sharing: merge the eviction orders of the queues that may give, and take from the front."""
+"""Preemption without fair sharing: merge the eviction orders of the queues that may give, and take the first."""
 
 cimport cython
 from cpython.mem cimport PyMem_Free

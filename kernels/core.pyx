@@ -4,8 +4,10 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.math cimport isfinite
 
+from shunter._kernels.state.controllers cimport advance
 from shunter._kernels.state.lifecycle cimport enqueue, release
 from shunter._kernels.state.waiting cimport AS_ITS_CLASS
+from shunter._kernels.state.workloads cimport STOPPING
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
@@ -33,6 +35,18 @@ cdef inline int lock(Core core) except -1:
     if core._store is None:
         raise StateError("Scheduler.__init__ was not called")
     core.busy = True
+    return 0
+
+
+cdef int move_clock(Core core, object key, object now, bint releasing) except -1:
+    """Do nothing for a call that is going to be refused."""
+    cdef double time = checked_time(now)
+    core.enter()
+    try:
+        if core._store.slot(key).phase == STOPPING or not releasing:
+            advance(core._store, time)
+    finally:
+        core.leave()
     return 0
 
 
@@ -94,8 +108,13 @@ cdef class Core:
         finally:
             self.busy = False
 
-    def finish(self, key):
-        """Forget a workload that has ended, in whatever state, and free its quota. O(log n)."""
+    def finish(self, key, now=None):
+        """Forget a workload that has ended, in whatever state, and free its quota. O(log n).
+
+        `now` says when, if that is later than the last cycle. Timers that are due by then act first.
+        """
+        if now is not None:
+            move_clock(self, key, now, False)
         lock(self)
         try:
             self.intake.depart(key, True)
@@ -110,8 +129,13 @@ cdef class Core:
         finally:
             self.busy = False
 
-    def release(self, key):
-        """Report that an evicted workload has stopped. Its quota is free, and it waits again. O(log n)."""
+    def release(self, key, now=None):
+        """Report that an evicted workload has stopped. Its quota is free, and it waits again. O(log n).
+
+        `now` says when, as for `finish`.
+        """
+        if now is not None:
+            move_clock(self, key, now, True)
         self.enter()
         try:
             release(self._store, self._store.slot(key))

@@ -14,7 +14,7 @@ cdef struct Ask:
 
 cdef class Layout:
     # Where the pods of one workload go. Immutable, and valid while nodes come and go.
-    pass
+    cdef int32_t owner  # the slot that took hold of it last
 
 
 cdef class Placer:

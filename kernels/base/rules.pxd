@@ -9,6 +9,7 @@ cdef struct Rules:
     bint ignore_undeclared
     bint slices                 # a workload may replace another
     bint slices_keep_nodes
+    bint controllers            # what Kueue's controllers do unasked
     # Improvements on Kueue.
     bint stable_fair_preemption
     bint hold_for_preemptor
@@ -22,3 +23,15 @@ cdef struct Rules:
     bint park_slices_alone
     bint no_overcommit
     bint end_flavor_search
+    bint evict_on_retry
+
+
+cdef struct ReadinessRules:
+    # PodsReady. Without it the timeouts are infinite.
+    double timeout
+    double recovery_timeout
+    double backoff_base
+    double backoff_max
+    double backoff_limit
+    bint block
+    bint order_by_eviction

@@ -8,6 +8,7 @@ from libc.stdlib cimport qsort
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.heap cimport heap_free, heap_push, heap_remove
 from shunter._kernels.base.placer cimport Layout
+from shunter._kernels.cycle.outcomes cimport report
 from shunter._kernels.quota.tree cimport QuotaNode, add_charge, all_available
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport AS_IT_IS, FIT, IF_EMPTY, add_nomination
@@ -15,7 +16,7 @@ from shunter._kernels.state.lifecycle cimport admit, park_class
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.running cimport running_first
 from shunter._kernels.state.trial cimport Trial, add_pods, add_usage, remove, rollback
-from shunter._kernels.state.workloads cimport active_heap, is_active, tie_precedes
+from shunter._kernels.state.workloads cimport RESERVED, active_heap, is_active, tie_precedes
 
 from shunter._kernels.state.workloads import head_rank
 
@@ -106,7 +107,7 @@ cdef class Backfill:
             self.fits(first_of(store, group), AS_IT_IS)
             deadlines[group] = deadline = self.deadline()
             self.line_up(group, deadline)
-        while self.lineup.size and deadlines:
+        while self.lineup.size and deadlines and not store.unready:
             slot = <Slot>store.table.slots[self.lineup.entries[0].item]
             heap_remove(&self.lineup, &self.index, slot.index)
             end = store.now + slot.runtime
@@ -123,7 +124,7 @@ cdef class Backfill:
                 if ends_by(end, reservation.shadow):
                     note_freed(reservation, &admission.holding)
             admit(store, slot, admission, False, None)
-            decisions.admitted.append(admission)
+            report(slot, decisions)
         return 0
 
     cdef bint fits(self, Slot slot, Outlook outlook) except -1:
@@ -175,10 +176,13 @@ cdef class Backfill:
             self.add_endings(member)
             member = member.next_busy
         cdef Holding* holding = running_first(&(<Queue>node.owner).running) if node.is_queue else NULL
+        cdef Slot slot
         cdef double end
         while holding != NULL:
             if not (holding.is_claim or holding.absent):
-                end = holding.admitted_at + (<Slot>self.store.table.slots[holding.slot]).runtime
+                slot = <Slot>self.store.table.slots[holding.slot]
+                end = self.store.now if slot.phase == RESERVED else holding.admitted_at + slot.admission.delay
+                end += slot.runtime
                 reserve(&self.endings, &self.capacity, self.n_endings + 1, sizeof(Ending))
                 self.endings[self.n_endings] = Ending(
                     self.store.now if holding.stopping else max(end, self.store.now), holding

@@ -139,7 +139,7 @@ cdef class Claims:
         cdef PostedClaim posted
         cdef Victims* victims
         cdef int32_t i, kept
-        cdef dict by_slot = {attempt.slot: attempt for attempt in attempts}
+        cdef dict by_slot = {attempt.slot: attempt for attempt in attempts if not attempt.repairing}
         cdef set revoked = set()
         for slot in sorted(by_slot, key=head_rank):
             attempt, kept = by_slot[slot], 0

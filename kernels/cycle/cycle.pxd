@@ -27,15 +27,17 @@ cdef class Cycle:
     cdef int32_t n_attempts
     cdef readonly long long attempts_made  # ever; benchmarks divide by it
     cdef list decided        # this cycle's attempts, in the order of their turns
-    cdef int32_t n_repairs   # which come first among the attempts
+    cdef int32_t n_holders   # attempts, which come first, to repair or place a workload that holds quota
+    cdef bint any_admitted
     cdef Victims taken       # the victims so far, and the slices being replaced
     cdef bint disturbed      # something has been reserved since the heads were nominated
 
     cdef int run(self, double now, Decisions decisions) except -1
     cdef bint has_work(self) except -1
     cdef int prepare(self, double now, Decisions decisions) except -1
+    cdef int review_holders(self) except -1
     cdef Attempt begin(self, Slot slot, Queue queue)
-    cdef int nominate_heads(self) except -1
+    cdef int nominate_heads(self, bint with_queues) except -1
     cdef int nominate(self, Attempt attempt) except -1
     cdef int decide_heads(self) except -1
     cdef int take_turn(self, Attempt attempt) except -1

@@ -8,21 +8,24 @@ their turn does anything become permanent, and what was reserved without being a
 cimport cython
 from cpython.mem cimport PyMem_Free
 
+from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.cycle.lookahead cimport fetch_for_commits, fetch_for_heads
 from shunter._kernels.cycle.outcomes cimport commit, recall_progress
+from shunter._kernels.cycle.placements cimport begin_placement, commit_placement
 from shunter._kernels.cycle.repairs cimport commit_repair, decide_repair, nominate_repair, repair_is_due
 from shunter._kernels.preempt.search cimport VictimSearch
 from shunter._kernels.quota.tree cimport Account, Charge, add_charge, all_available, least, positive
 from shunter._kernels.state.attempts cimport (
-    ADMITTED, BLOCKED, DEFERRED, EVICTING, FIT, IN_QUEUE, INVALID, NO_FIT, POSTPONED, PREEMPT, SKIPPED, UNDECIDED,
-    Victim, add_victim, is_blocked,
+    ADMITTED, BLOCKED, DEFERRED, EVICTING, FIT, IN_QUEUE, INVALID, NO_FIT, NOT_READY, POSTPONED, PREEMPT, SKIPPED,
+    UNDECIDED, Victim, add_victim, is_blocked,
 )
-from shunter._kernels.state.lifecycle cimport choose, end_delay, enqueue, evict, reason_to_stop, revised
+from shunter._kernels.state.controllers cimport advance, announce, rank_by_usage, review
+from shunter._kernels.state.lifecycle cimport choose, enqueue
 from shunter._kernels.state.queues cimport ANYBODY, BACKFILL
 from shunter._kernels.state.shapes cimport total_of
 from shunter._kernels.state.trial cimport mark_taken, remove, rollback
 from shunter._kernels.state.waiting cimport ACTIVE
-from shunter._kernels.state.workloads cimport CHOSEN, is_queued, is_running, rounds_of
+from shunter._kernels.state.workloads cimport CHOSEN, is_queued, rounds_of
 
 from shunter._kernels.state.workloads import head_rank, submission_order
 
@@ -45,7 +48,8 @@ cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
     elif cycle.store.rules.slices:
         old = cycle.store.table.find(slot.spec.replaces)
         if old is not None and old.admission is not None and old.admission.home is attempt.queue:
-            if old.binding.namespace == slot.binding.namespace:
+            forfeited = old.supervision is not None and old.details.supervision.forfeited is not None
+            if old.binding.namespace == slot.binding.namespace and not forfeited:
                 attempt.old = old.admission
     return 0
 
@@ -85,7 +89,7 @@ cdef Room room_now(Attempt attempt) except? NO_NODES:
         return NO_QUOTA
     if attempt.n_asks and attempt.layout is None and is_blocked(attempt):
         attempt.layout = attempt.place(True)
-    return ENOUGH if attempt.layout is None or attempt.trial.placer.has_room(attempt.layout, None) else NO_NODES
+    return ENOUGH if attempt.layout is None or attempt.trial.placer.has_room(attempt.layout, attempt.held) else NO_NODES
 
 
 @cython.final
@@ -108,10 +112,11 @@ cdef class Cycle:
         cdef long long changes = store.changes
         decisions.changed = False
         self.prepare(now, decisions)
-        if store.waiting.queues_with_heads() or store.repairs:
+        cdef bint with_queues = not store.blocked and bool(store.waiting.queues_with_heads())
+        if with_queues or store.repairs or store.to_place:
             store.cycles += 1
             store.changes_at_heads = store.changes
-            self.nominate_heads()
+            self.nominate_heads(with_queues)
             self.decide_heads()
             self.commit_all(decisions)
             self.conclude()
@@ -122,37 +127,42 @@ cdef class Cycle:
         """Whether a cycle has a head to try or something to report."""
         cdef Store store = self.store
         store.tree.refresh()
-        if store.waiting.has_head() or store.to_stop or store.shrunk:
+        if store.waiting.has_head() and not (store.blocked and store.unready):
             return True
-        for slot in store.repairs.values():
-            if repair_is_due(<Slot>slot):
-                return True
+        if store.to_review or store.shrunk or store.news:
+            return True
+        if store.timers.heap.size and store.timers.earliest() <= store.now:
+            return True
+        if store.repairs or store.to_place:
+            for slot in [*store.repairs.values(), *store.to_place.values()]:
+                if repair_is_due(<Slot>slot):
+                    return True
         return False
 
     cdef int prepare(self, double now, Decisions decisions) except -1:
-        """Move the clock, and do what was waiting for a cycle: wake-ups, timers, draining."""
+        """Move the clock, and do what was waiting for a cycle: timers, reviews, news and wake-ups."""
         cdef Store store = self.store
-        cdef Slot slot
         store.tree.refresh()
-        store.now = now
-        store.latest = max(store.latest, now)
+        advance(store, now)
+        if store.to_review:
+            self.review_holders()
         if store.moment is not None:
-            store.moment.time = now
+            store.moment.time = store.now
             store.moment = None
+        if store.news or store.shrunk:
+            announce(store, decisions)
+        if store.usage_based:
+            rank_by_usage(store)
+        store.blocked = store.blocked and bool(store.unready)
         store.waiting.apply_wakes()
-        while store.timers.heap.size and store.timers.earliest() <= now:
-            end_delay(store, <Slot>store.table.slots[store.timers.heap.entries.item])
-        if store.to_stop:
-            for slot in sorted(store.to_stop.values(), key=submission_order):
-                reason = reason_to_stop(slot) if is_running(slot) else None
-                if reason is not None:
-                    evict(store, slot, reason, None)
-                    decisions.add_eviction(slot.admission, None, reason)
-            store.to_stop.clear()
-        if store.shrunk:
-            decisions.admitted += [revised(store, slot) for slot in store.shrunk.values() if is_running(slot)]
-            store.shrunk.clear()
         return self.claims.drop_stale() if store.claimants else 0
+
+    cdef int review_holders(self) except -1:
+        cdef Store store = self.store
+        for slot in sorted(store.to_review.values(), key=submission_order):
+            review(store, <Slot>slot, True)
+        store.to_review.clear()
+        return 0
 
     cdef Attempt begin(self, Slot slot, Queue queue):
         if self.n_attempts == len(self.attempts):
@@ -164,7 +174,7 @@ cdef class Cycle:
         self.attempts_made += 1
         return attempt
 
-    cdef int nominate_heads(self) except -1:
+    cdef int nominate_heads(self, bint with_queues) except -1:
         cdef Store store = self.store
         cdef Slot slot
         cdef int32_t i
@@ -173,9 +183,19 @@ cdef class Cycle:
         for slot in sorted(store.repairs.values(), key=head_rank) if store.repairs else ():
             if repair_is_due(slot):
                 nominate_repair(self.begin(slot, slot.admission.home))
-        self.n_repairs = self.n_attempts
+        for slot in sorted(store.to_place.values(), key=head_rank) if store.to_place else ():
+            if slot.admission.home.node.admitting and slot.key not in store.repairs:
+                attempt = self.begin(slot, slot.admission.home)
+                if begin_placement(store, attempt):
+                    self.nominator.nominate(attempt)
+                else:
+                    attempt.outcome = INVALID
+        self.n_holders = self.n_attempts
+        if not with_queues:
+            return 0
         for i, queue in enumerate(store.waiting.listed):
-            fetch_for_heads(store.waiting, i)
+            if not store.usage_based:
+                fetch_for_heads(store.waiting, i)
             self.nominate(self.begin(store.waiting.head(<Queue>queue), <Queue>queue))
         return 0
 
@@ -197,10 +217,10 @@ cdef class Cycle:
         return 0
 
     cdef int decide_heads(self) except -1:
-        """Repairs go first, then the preemptors that room was kept for, then the other heads in order."""
+        """Repairs go first, then second passes, then the preemptors that room was kept for, then the other heads."""
         cdef Attempt attempt
-        cdef int32_t i, n_repairs = self.n_repairs, n_heads = self.n_attempts
-        claimants = self.claims.settle_disputes(self.attempts[n_repairs:n_heads]) if self.claims.posted else ()
+        cdef int32_t i, n_holders = self.n_holders, n_heads = self.n_attempts
+        claimants = self.claims.settle_disputes(self.attempts[:n_heads]) if self.claims.posted else ()
         for i in range(n_heads):
             attempt = <Attempt>self.attempts[i]
             if attempt.repairing:
@@ -208,10 +228,12 @@ cdef class Cycle:
                 self.disturbed = True
             if attempt.outcome != UNDECIDED:
                 self.decided.append(attempt)
+            elif attempt.placing:
+                self.take_turn(attempt)
         for attempt in claimants:
             self.claims.withdraw(attempt.slot.index)
             self.take_turn(attempt)
-        for i in range(n_repairs, n_heads):
+        for i in range(n_holders, n_heads):
             attempt = <Attempt>self.attempts[i]
             if attempt.outcome == UNDECIDED and attempt.mode == NO_FIT and not self.order.needs_misfits:
                 self.take_turn(attempt)  # It reserves nothing, so when doesn't matter.
@@ -227,7 +249,7 @@ cdef class Cycle:
         self.decide(attempt)
         self.decided.append(attempt)
         self.disturbed |= attempt.reserved
-        if attempt.outcome == ADMITTED and self.order.refills:
+        if attempt.outcome == ADMITTED and self.order.refills and not attempt.placing:
             self.refill(attempt)
         return 0
 
@@ -236,8 +258,10 @@ cdef class Cycle:
         cdef bint fitted = attempt.mode == FIT
         cdef Room room = NO_QUOTA
         cdef int32_t i
-        if overlapping and attempt.slot.resizing and attempt.old.holding.taken:
-            attempt.outcome = SKIPPED
+        if attempt.slot.admission is not None and attempt.slot.admission.holding.taken and (
+            overlapping or attempt.placing
+        ):
+            attempt.outcome = SKIPPED  # It is an earlier head's victim.
             return 0
         if not overlapping and attempt.mode != NO_FIT:
             # Nominating a blocked head again gives the same answer, unless something has changed.
@@ -261,6 +285,10 @@ cdef class Cycle:
             attempt.outcome = SKIPPED
         else:
             attempt.outcome = ADMITTED if attempt.mode == FIT else EVICTING
+            if attempt.outcome == ADMITTED and self.store.readiness.block and not attempt.placing:
+                if self.store.unready or self.any_admitted:
+                    attempt.outcome = NOT_READY
+                self.any_admitted = True
             attempt.reserve()
             for i in range(attempt.victims.size):
                 add_victim(&self.taken, attempt.victims.items[i])
@@ -331,6 +359,9 @@ cdef class Cycle:
             if attempt.repairing:
                 commit_repair(self.store, attempt, decisions)
                 continue
+            if attempt.placing:
+                commit_placement(self.store, attempt, decisions)
+                continue
             commit(self.store, attempt, decisions)
             if attempt.queue.policy.strategy == BACKFILL and attempt.outcome == BLOCKED:
                 attempt.unreserve()
@@ -346,9 +377,9 @@ cdef class Cycle:
         cdef Attempt attempt
         rollback(self.store.trial, 0)
         self.taken.size = 0
-        self.disturbed = False
+        self.disturbed = self.any_admitted = False
         self.order.clear()
-        del self.decided[:]
+        truncate(self.decided, 0)
         if self.claims.posted:
             self.claims.posted.clear()
         while self.n_attempts:

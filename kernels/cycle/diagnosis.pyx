@@ -7,19 +7,23 @@ from shunter._kernels.cycle.flavors cimport Nominator
 from shunter._kernels.preempt.search cimport VictimSearch
 from shunter._kernels.quota.tree cimport Account, add_charge
 from shunter._kernels.state.attempts cimport FIT, IF_EMPTY, WITH_VICTIMS, Attempt, is_blocked
+from shunter._kernels.state.controllers cimport rank_by_usage
 from shunter._kernels.state.queues cimport BACKFILL, Queue
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.trial cimport remove
-from shunter._kernels.state.workloads cimport Slot
+from shunter._kernels.state.workloads cimport Slot, details_of
 
 
 def suppose(Store store not None, Slot slot not None, workload, list ending not None):
     """Take the slots in `ending` as gone, and return a slot, in no table, for a waiting one with another spec."""
     cdef Slot other, variant = Slot()
     variant.key, variant.uid, variant.index, variant.arrival = slot.key, slot.uid, slot.index, slot.arrival
-    variant.binding, variant.details, variant.priority = slot.binding, slot.details, slot.priority
+    variant.binding, variant.priority = slot.binding, slot.priority
     variant.shape = store.shape_for(workload, slot.reclaimed)
     store.read_spec(variant, workload)
+    if slot.details is not None:
+        details_of(variant).not_before = slot.details.not_before
+        variant.details.rounds, variant.details.rounds_at = slot.details.rounds, slot.details.rounds_at
     store.tree.refresh()
     for other in ending:
         if other.admission is not None:
@@ -57,6 +61,7 @@ cdef class Diagnosis:
         cdef Queue queue = slot.binding.queue
         cdef Slot head
         store.tree.refresh()
+        rank_by_usage(store)
         if queue.policy.strategy == BACKFILL and queue.n_active:
             head = store.waiting.head(queue)
             if head.key == slot.key:

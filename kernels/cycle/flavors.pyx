@@ -90,22 +90,26 @@ cdef class Nominator:
 
     cdef int nominate(self, Attempt attempt) except -1:
         """Fill in the attempt. Its layout is left out where it needs victims and finds none."""
-        cdef int32_t i
+        cdef int32_t i, mark = attempt.trial.size
         self.searched = NULL
+        if attempt.placing:
+            remove(attempt.trial, &attempt.slot.admission.holding, True)
         for i in range(0 if attempt.counts_fixed else attempt.shape.n_sets):
-            attempt.counts[i] = attempt.shape.sets[i].count
-        if not self.try_counts(attempt) and attempt.shape.reducible:
-            if self.rules.partial_admission and not (attempt.counts_fixed or attempt.slot.resizing):
+            attempt.counts[i] = attempt.slot.admission.counts[i] if attempt.placing else attempt.shape.sets[i].count
+        if not self.try_counts(attempt) and attempt.shape.reducible and self.rules.partial_admission:
+            if attempt.placing or not (attempt.counts_fixed or attempt.slot.resizing):
                 self.try_fewer_pods(attempt)
-        cdef int32_t mark = attempt.trial.size
         if attempt.victims.size and attempt.n_asks:
             remove_victims(attempt.trial, &attempt.victims)
             attempt.layout = attempt.place(False)
-            rollback(attempt.trial, mark)
-        return 0
+        return rollback(attempt.trial, mark)
 
     cdef bint try_counts(self, Attempt attempt) except -1:
-        self.choose_flavors(attempt)
+        if attempt.placing:  # It has its flavors and quota already.
+            attempt.layout, attempt.mode, attempt.victims.size, attempt.n_asks = None, FIT, 0, 0
+            self.check_nodes(attempt)
+        else:
+            self.choose_flavors(attempt)
         return attempt.mode == FIT or (attempt.mode == PREEMPT and self.find_victims(attempt))
 
     cdef bint try_fewer_pods(self, Attempt attempt) except -1:
@@ -117,8 +121,10 @@ cdef class Nominator:
         probe.begin(attempt.slot, attempt.queue)
         probe.tried, probe.pinned, probe.rounds = attempt.tried, attempt.pinned, attempt.rounds
         probe.old, probe.keeps_nodes, probe.outlook = attempt.old, attempt.keeps_nodes, attempt.outlook
-        for i in range(attempt.shape.n_needs if attempt.pinned else 0):
-            probe.picks[i].pinned = attempt.picks[i].pinned
+        probe.set_shape(attempt.shape)
+        probe.placing, probe.held = attempt.placing, attempt.held
+        for i in range(attempt.shape.n_needs):
+            probe.picks[i] = attempt.picks[i]
         for i in range(attempt.shape.n_sets):
             optional += sets[i].full_count - sets[i].min_count
         high = optional + 1
@@ -129,6 +135,8 @@ cdef class Nominator:
                 probe.counts[i] = sets[i].count and sets[i].full_count - <int32_t>(
                     <Amount>(sets[i].full_count - sets[i].min_count) * <Amount>dropped // <Amount>optional
                 )
+                if attempt.placing:
+                    probe.counts[i] = min(probe.counts[i], attempt.slot.admission.counts[i])
             if self.try_counts(probe):
                 high = dropped
                 for i in range(attempt.shape.n_sets):
@@ -348,6 +356,8 @@ cdef class Nominator:
 
     cdef int grade_nodes(self, Attempt attempt, int32_t leader, Flavor flavor, Account** row, Grade* grade) except -1:
         """Lower a flavor's grade to what its nodes allow (Kueue 10824)."""
+        if is_provisioned(attempt, flavor.name):
+            return 0
         cdef VictimSearch search = self.search
         cdef int32_t i
         attempt.n_asks = 0
@@ -376,24 +386,25 @@ cdef class Nominator:
         cdef PodSetShape* pod_set
         cdef int32_t index, i, flavor
         cdef bint elastic = self.rules.slices_keep_nodes and attempt.slot.is_slice and attempt.slot.workload.elastic
-        cdef bint kept_late = not (attempt.slot.resizing or self.rules.no_overcommit)
+        cdef bint kept_late = attempt.slot.admission is None and not self.rules.no_overcommit
         for index in range(attempt.shape.n_sets):
             pod_set, flavor = &attempt.shape.sets[index], -1
             if not (attempt.counts[index] and (pod_set.wants_topology or attempt.queue.topology_only)):
                 continue
-            problem = None
+            problem = name = None
             if elastic and pod_set.wants_level:
                 problem = "an elastic workload's topology request must be unconstrained"
             for i in range(pod_set.first_need, pod_set.end_need):
                 if attempt.picks[i].account != NULL and attempt.picks[i].placer_id >= 0:
                     if flavor >= 0 and flavor != attempt.picks[i].placer_id:
                         problem = "its resources come from more than one flavor with a topology"
-                    flavor = attempt.picks[i].placer_id
+                    flavor, name = attempt.picks[i].placer_id, <str>attempt.picks[i].account.flavor
             if flavor < 0 or problem is not None:
                 note(attempt, "topology-mismatch", index, None, None, problem or "it gets no flavor with a topology")
                 return False
-            attempt.asks[attempt.n_asks] = Ask(index, flavor, attempt.counts[index], kept_late)
-            attempt.n_asks += 1
+            if not is_provisioned(attempt, name):
+                attempt.asks[attempt.n_asks] = Ask(index, flavor, attempt.counts[index], kept_late)
+                attempt.n_asks += 1
         return True
 
     cdef int check_nodes(self, Attempt attempt) except -1:
@@ -446,6 +457,12 @@ cdef class Nominator:
         for i in range(search.victims.size):
             add_victim(&attempt.victims, search.victims.items[i])
         return search.victims.size > 0
+
+
+cdef inline bint is_provisioned(Attempt attempt, str flavor) except -1:
+    """Whether the flavor's nodes may not exist before the checks, so that pods are placed only then."""
+    provisioned = attempt.queue.provisioned
+    return provisioned is not None and attempt.slot.admission is None and flavor in <frozenset>provisioned
 
 
 cdef inline Line* line_for(Nominator self, int32_t column) noexcept:

@@ -4,11 +4,11 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t
 
 from shunter._kernels.state.admissions cimport Admission
-from shunter._kernels.state.attempts cimport ADMITTED, BLOCKED, EVICTING, INVALID, POSTPONED
+from shunter._kernels.state.attempts cimport ADMITTED, BLOCKED, EVICTING, INVALID, NOT_READY, POSTPONED
 from shunter._kernels.state.lifecycle cimport admit, drop_claim, evict, make_sticky, park, park_class, stake_claim
 from shunter._kernels.state.queues cimport BEST_EFFORT, STRICT, Queue
 from shunter._kernels.state.workloads cimport (
-    MAX_ROUNDS, STOPPING, EvictionRound, Progress, Slot, details_of, is_queued, set_rounds,
+    MAX_ROUNDS, RESERVED, STOPPING, EvictionRound, Progress, details_of, is_queued, set_rounds,
 )
 
 from shunter._kernels.state.attempts import PREEMPTION_REASONS
@@ -80,6 +80,11 @@ cdef int commit(Store store, Attempt attempt, Decisions decisions) except -1:
         return commit_evictions(store, attempt, decisions)
     if attempt.outcome == INVALID:
         return commit_invalid(store, attempt)
+    if attempt.outcome == NOT_READY:
+        store.blocked = True
+        if slot.details is not None:
+            slot.details.progress = None
+        return 0
     cdef bint resumed = slot.details is not None and slot.details.progress is not None
     cdef bint had_fit = resumed and slot.details.progress.had_fit
     cdef bint flavors_left = record_progress(store, attempt)
@@ -118,11 +123,16 @@ cdef int commit_admission(Store store, Attempt attempt, Decisions decisions) exc
     admit(store, attempt.slot, admission, attempt.reserved, replaced)
     if attempt.reserved:
         store.trial.keep(attempt.reservation)
-    decisions.admitted.append(admission)
+    return report(attempt.slot, decisions)
+
+
+cdef int report(Slot slot, Decisions decisions) except -1:
+    (<list>decisions.reserved if slot.phase == RESERVED else decisions.admitted).append(slot.admission)
     return 0
 
 
-cdef int commit_evictions(Store store, Attempt attempt, Decisions decisions) except -1:
+cdef bint evict_victims(Store store, Attempt attempt, Decisions decisions) except -1:
+    """Returns whether any was not stopping yet."""
     cdef Slot slot = attempt.slot
     cdef Queue queue = attempt.queue
     cdef EvictionRound round = None
@@ -139,14 +149,20 @@ cdef int commit_evictions(Store store, Attempt attempt, Decisions decisions) exc
             round.standing = attempt.victims.size
         reason = <str>reasons[<int>attempt.victims.items[i].cause]
         evict(store, victim, reason, round)
-        decisions.add_eviction(victim.admission, slot.key, reason)
+        decisions.add_eviction(victim.key, victim.index, slot.key, reason)
+    return round is not None
+
+
+cdef int commit_evictions(Store store, Attempt attempt, Decisions decisions) except -1:
+    cdef Slot slot = attempt.slot
+    cdef bint evicted = evict_victims(store, attempt, decisions)
     make_sticky(store, slot)
     if slot.details is not None:
         slot.details.progress = None
     # Two claims can block each other, so even without evictions new ones have to come to an end.
     cdef bint has_claim = slot.details is not None and slot.details.claim is not None
     cdef bint claims = store.rules.hold_for_preemptor and (has_claim or attempt.rounds < MAX_ROUNDS)
-    if (round is not None and store.rules.limit_rematches) or (claims and not has_claim):
+    if (evicted and store.rules.limit_rematches) or (claims and not has_claim):
         set_rounds(slot, store.outside_changes, attempt.rounds + 1)
     if claims:
         stake_claim(store, slot, attempt.admission())

@@ -6,7 +6,7 @@ from shunter._kernels.base.placer cimport Ask, Placer
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport ADMITTED, BLOCKED
 from shunter._kernels.state.lifecycle cimport evict, repair
-from shunter._kernels.state.trial cimport add_pods
+from shunter._kernels.state.workloads cimport RESERVED
 
 
 cdef int nominate_repair(Attempt attempt) except -1:
@@ -17,7 +17,7 @@ cdef int nominate_repair(Attempt attempt) except -1:
     cdef Placer placer = attempt.trial.placer
     attempt.repairing = True
     attempt.shape = running.shape
-    attempt.old = running
+    attempt.old, attempt.held = running, running.layout
     attempt.layout = None
     attempt.n_asks = 0
     for set_index in range(running.shape.n_sets):
@@ -45,20 +45,20 @@ cdef int decide_repair(Attempt attempt) except -1:
     attempt.outcome = BLOCKED if attempt.layout is None else ADMITTED
     if attempt.layout is not None:
         attempt.reserve()
-        add_pods(attempt.trial, attempt.left_behind, 1)
-        add_pods(attempt.trial, attempt.old.layout, -1)
-        attempt.reservation.end = attempt.trial.size
     return 0
 
 
 cdef int commit_repair(Store store, Attempt attempt, Decisions decisions) except -1:
     if attempt.outcome == BLOCKED:
         evict(store, attempt.slot, "NodeFailures", None)
-        return decisions.add_eviction(attempt.old, None, "NodeFailures")
+        return decisions.add_eviction(attempt.slot.key, attempt.slot.index, None, "NodeFailures")
     attempt.unreserve()
     cdef Admission repaired = attempt.old.copy()
     repaired.set_layout(attempt.layout)
-    repaired.revised = True
+    repaired.revised = attempt.slot.phase != RESERVED
     repair(store, attempt.slot, repaired)
-    decisions.admitted.append(repaired)
+    if attempt.slot.phase == RESERVED:
+        store.to_review[repaired.key] = attempt.slot  # It may have been waiting only for this.
+    else:
+        decisions.admitted.append(repaired)
     return 0

@@ -30,6 +30,7 @@ class SavedAdmission(Saved, frozen=True):
     at: float
     stopping: bool = False
     revised: bool = False
+    delay: float = 0
 
 
 class SavedProgress(Saved, frozen=True):
@@ -48,6 +49,32 @@ class SavedRound(Saved, frozen=True):
     earlier_sticky: str | None = None
 
 
+class SavedSupervision(Saved, frozen=True):
+    reserved: bool = False
+    was_reserved: bool = False
+    checks: dict[str, Literal["Pending", "Ready", "Retry", "Rejected"]] | None = None
+    selectors: dict[str, dict[str, dict[str, str]]] | None = None
+    retry_at: float | None = None
+    unplaced: bool = False
+    started_at: float | None = None
+    run_seconds: float = 0
+    ready: bool | None = None
+    ready_changed_at: float = 0
+    timeouts: Count = 0
+    backoff: bool = False
+    drained: bool = False
+    first_arrival: tuple[float | None, bool] | None = None  # the time, and whether it is a creation time
+    deactivated: str | None = None
+    forfeited: SavedAdmission | None = None
+    penalty: float = 0
+
+
+class SavedWaits(Saved, frozen=True):
+    count: Total
+    seconds: float
+    buckets: list[Total]
+
+
 class SavedDetails(Saved, frozen=True):
     progress: SavedProgress | None = None
     reclaimed: dict[str, Count] | None = None
@@ -62,6 +89,7 @@ class SavedDetails(Saved, frozen=True):
     repaired_hosts: tuple[str, ...] | None = None
     unannounced: bool = False
     rounds: Count = 0
+    supervision: SavedSupervision | None = None
 
 
 class SavedSlot(Saved, frozen=True):
@@ -96,6 +124,7 @@ class SavedQueue(Saved, frozen=True):
     waits: list[Total] = []
     evicted_total: dict[str, int] = {}
     preemptions_total: dict[str, int] = {}
+    late_waits: dict[str, SavedWaits] = {}
 
 
 class SavedStore(Saved, frozen=True):
@@ -109,3 +138,6 @@ class SavedStore(Saved, frozen=True):
     wake_everyone: bool = False
     suspects: list[str] = []
     trimmed: list[str] = []
+    news: dict[str, dict[Literal["admitted", "evicted", "deactivated", "unreserved"], str]] = {}
+    blocked: bool = False
+    usage: dict[str, tuple[float, float | None, float, float]] = {}  # by LocalQueue: consumed, sampled, live, penalties

@@ -5,15 +5,18 @@ from libc.stdint cimport int32_t
 
 from array import array
 
+from msgspec.structs import asdict
+
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.lifecycle cimport adopt, enqueue, forget, stake_claim
 from shunter._kernels.state.store cimport Store
+from shunter._kernels.state.supervision cimport follow
 from shunter._kernels.state.waiting cimport ACTIVE, PARKED
-from shunter._kernels.state.queues cimport Queue
+from shunter._kernels.state.queues cimport Queue, Waits
 from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.workloads cimport (
-    DELAYED, Details, EquivalenceClass, EvictionRound, Moment, Progress, Slot, details_of, is_queued, set_rounds,
-    waits_in,
+    DELAYED, NEVER_READY, NO_LONGER_READY, READY, Details, EquivalenceClass, EvictionRound, Moment, Progress, Slot,
+    Supervision, details_of, is_queued, is_supervised, set_rounds, supervise, waits_in,
 )
 
 from shunter.model.frozen import FrozenMap
@@ -28,6 +31,11 @@ cdef int require(bint condition, str what) except -1:
 cdef double time_of(object value) except? -1:
     require(value is None or isfinite(value), "a time is not finite")
     return -INFINITY if value is None else value
+
+
+cdef double amount_of(double value) except -1:
+    require(0 <= value < INFINITY, "an amount is negative, or not finite")
+    return value
 
 
 cdef class Restorer:
@@ -54,7 +62,8 @@ cdef class Restorer:
         cdef Slot slot
         cdef QuotaNode node
         require(len(workloads) == len(record.slots), "the numbers of workloads and of states differ")
-        store.now = time_of(record.now)
+        store.set_time(time_of(record.now))
+        store.blocked = record.blocked
         store.cycles = record.cycles
         store.moment = Moment()
         queues = [self.queue_named(each.name) for each in record.queues]
@@ -65,9 +74,15 @@ cdef class Restorer:
                 self.link_slot(slot, each.details)
         for round, each in zip(self.rounds, record.preemptions):
             self.fill_round(round, each)
-        store.to_stop = {key: store.slot(key) for key in record.suspects}
+        store.to_review = {key: store.slot(key) for key in record.suspects}
         store.shrunk = {key: store.slot(key) for key in record.trimmed}
+        store.news = {store.slot(key).key: dict(news) for key, news in record.news.items()}
         store.latest = time_of(record.latest)
+        for name, (consumed, sampled_at, live, penalties) in record.usage.items():
+            require(store.meter is not None, "usage is kept without usage sharing")
+            usage = store.meter.by_name[name]
+            usage.consumed, usage.live, usage.penalties = amount_of(consumed), amount_of(live), amount_of(penalties)
+            usage.sampled_at = time_of(sampled_at)
 
         store.tree.refresh()
         store.waiting.forget_wakes()
@@ -102,7 +117,7 @@ cdef class Restorer:
         admission.key = key
         admission.holding.admitted_at = time_of(record.at)
         admission.holding.stopping = record.stopping
-        admission.revised = record.revised
+        admission.revised, admission.delay = record.revised, amount_of(record.delay)
         return admission
 
     cdef Slot add_slot(self, object workload, object record):
@@ -131,7 +146,10 @@ cdef class Restorer:
         require(admission is not None or not slot.resizing, "a workload grows without running")
         if admission is not None:
             require(admission.shape.n_sets == slot.shape.n_sets, "an admission has other pod sets than its workload")
-            adopt(store, slot, admission)
+            supervision = details and details.supervision
+            adopt(store, slot, admission, supervision is not None and supervision.reserved)
+        elif is_supervised(slot):
+            follow(store, slot)
         require(
             not slot.failed_hosts or (admission is not None and admission.layout is not None), "a stray failed host"
         )
@@ -155,6 +173,8 @@ cdef class Restorer:
         if record.preemption is not None:
             require(record.preemption < len(self.rounds), "a preemption is missing")
             details.round = self.rounds[record.preemption]
+        if record.supervision is not None:
+            self.fill_supervision(slot, supervise(slot), record.supervision)
         if record.progress is not None:
             tried = array("i", [-1] * slot.shape.n_needs)
             for set_index, resource, position in record.progress.tried:
@@ -166,6 +186,25 @@ cdef class Restorer:
             details.progress.steps = min(record.progress.steps, 2**16)
             details.progress.had_fit = record.progress.had_fit
             details.progress.generation, details.progress.cycle = record.progress.generation, record.progress.cycle
+        return 0
+
+    cdef int fill_supervision(self, Slot slot, Supervision supervision, object record) except -1:
+        supervision.was_reserved, supervision.unplaced = record.was_reserved, record.unplaced
+        supervision.checks, supervision.selectors = record.checks, record.selectors
+        supervision.retry_at = INFINITY if record.retry_at is None else time_of(record.retry_at)
+        supervision.started_at = INFINITY if record.started_at is None else time_of(record.started_at)
+        supervision.run_seconds, supervision.penalty = amount_of(record.run_seconds), amount_of(record.penalty)
+        supervision.readiness = NEVER_READY if record.ready is None else READY if record.ready else NO_LONGER_READY
+        supervision.ready_changed_at, supervision.timeouts = time_of(record.ready_changed_at), record.timeouts
+        supervision.backoff, supervision.drained = record.backoff, record.drained
+        supervision.deactivated, supervision.forfeited = record.deactivated, self.admission(slot.key, record.forfeited)
+        if supervision.forfeited is not None:
+            require(supervision.forfeited.shape.n_sets == slot.shape.n_sets, "a forfeited admission has other pod sets")
+            supervision.forfeited.holding.stopping = True
+        if record.first_arrival is not None:
+            supervision.requeued, supervision.first_arrival = True, slot.arrival
+            supervision.first_arrival.time = time_of(record.first_arrival[0])
+            supervision.first_arrival.dated = record.first_arrival[1]
         return 0
 
     cdef int link_slot(self, Slot slot, object record) except -1:
@@ -216,15 +255,19 @@ cdef class Restorer:
             done = {pod_set.name: pod_set.count - count for pod_set, count in zip(pod_sets, each.counts)}
             slot = Slot()
             slot.shape, slot.priority = store.shapes.find(pod_sets, (), FrozenMap(done)), each.priority
-            group = store.waiting.find_class(queue, slot, False, True)
+            group = store.waiting.find_class(queue, slot, None, True)
             group.hopeless = True
             store.waiting.put_to_sleep(queue, group)
         if record.search is not None:
             queue.search_began = store.changes
             queue.search_steps, queue.search_starts = min(record.search[0], 2**16), min(record.search[1], 2)
-        queue.admitted_total, queue.wait_total = record.admitted_total, record.wait_total
+        queue.admission_waits.count, queue.admission_waits.seconds = record.admitted_total, record.wait_total
         if record.waits:
-            queue.waits = record.waits
+            queue.admission_waits.buckets = record.waits
+        cdef Waits waits
+        for what, each in record.late_waits.items():
+            waits = asdict(each)
+            queue.late_waits = {**(queue.late_waits or {}), what: waits}
         queue.evicted_total.update(record.evicted_total)
         queue.preemptions_total.update(record.preemptions_total)
         return 0

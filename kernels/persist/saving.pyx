@@ -1,7 +1,7 @@
 """The kernels' state as the records of records.py. restoring.pyx is the inverse."""
 
 from cpython.bytes cimport PyBytes_AS_STRING
-from libc.math cimport INFINITY
+from libc.math cimport isfinite
 from libc.stdint cimport INT64_MAX, int32_t
 
 from shunter._kernels.state.admissions cimport Admission
@@ -10,7 +10,8 @@ from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.quota.tree cimport Charge, QuotaNode, least
 from shunter._kernels.state.shapes cimport Need
 from shunter._kernels.state.workloads cimport (
-    DELAYED, GONE, Details, EquivalenceClass, EvictionRound, Slot, is_active, is_queued, rounds_of,
+    DELAYED, GONE, RESERVED, Details, EquivalenceClass, EvictionRound, Slot, Supervision, is_active, is_queued,
+    rounds_of,
 )
 
 from shunter._kernels.persist import records
@@ -39,14 +40,20 @@ def save(Store store not None, list queues not None, list cohorts not None):
         [saved_round(round) for round in saver.rounds],
         {cohort.name: cohort.wakes for cohort in cohorts if cohort.wakes},
         store.waiting.wake_everyone,
-        list(store.to_stop),
+        sorted(store.to_review),
         list(store.shrunk),
+        {key: dict(news) for key, news in store.news.items()},
+        store.blocked,
+        {
+            name: (usage.consumed, known(usage.sampled_at), usage.live, usage.penalties)
+            for name, usage in sorted(store.meter.by_name.items())
+        } if store.meter is not None else {},
     )
     return record, [slot.workload for slot in slots], saver.pod_sets
 
 
 cdef object known(double time):
-    return None if time == -INFINITY else time
+    return time if isfinite(time) else None
 
 
 cdef object place_of(Slot slot):
@@ -134,6 +141,31 @@ cdef class Saver:
             details.repaired_hosts,
             details.unannounced,
             rounds_of(slot, self.store.outside_changes),
+            None if details.supervision is None else self.supervision(slot, details.supervision),
+        )
+
+    cdef object supervision(self, Slot slot, Supervision supervision):
+        return records.SavedSupervision(
+            slot.phase == RESERVED,
+            supervision.was_reserved,
+            supervision.checks or None,
+            {
+                check: {name: dict(selector) for name, selector in by_pod_set.items()}
+                for check, by_pod_set in supervision.selectors.items()
+            } if supervision.selectors else None,
+            known(supervision.retry_at),
+            supervision.unplaced,
+            known(supervision.started_at),
+            supervision.run_seconds,
+            supervision.ready,
+            supervision.ready_changed_at,
+            supervision.timeouts,
+            supervision.backoff,
+            supervision.drained,
+            (known(supervision.first_arrival.time), supervision.first_arrival.dated) if supervision.requeued else None,
+            supervision.deactivated,
+            self.admission(supervision.forfeited),
+            supervision.penalty,
         )
 
     cdef object admission(self, Admission admission):
@@ -152,6 +184,7 @@ cdef class Saver:
             admission.holding.admitted_at,
             admission.holding.stopping,
             admission.revised,
+            admission.delay,
         )
 
     cdef tuple held_by(self, Admission admission):
@@ -179,6 +212,7 @@ cdef class Saver:
             for group in self.store.waiting.classes.of_queue(queue)
             if group.hopeless
         ]
+        cdef list buckets = queue.admission_waits.buckets
         return records.SavedQueue(
             queue.name,
             queue.generation,
@@ -186,9 +220,10 @@ cdef class Saver:
             hopeless,
             (queue.search_steps, queue.search_starts) if queue.search_began == self.store.changes else None,
             queue.wakes,
-            queue.admitted_total,
-            queue.wait_total,
-            queue.waits if any(queue.waits) else [],
+            queue.admission_waits.count,
+            queue.admission_waits.seconds,
+            buckets if any(buckets) else [],
             dict(queue.evicted_total),
             dict(queue.preemptions_total),
+            {what: records.SavedWaits(**waits) for what, waits in sorted((queue.late_waits or {}).items())},
         )

@@ -40,6 +40,7 @@ cdef struct Terms:
     int64_t up_to      # the highest priority
     bint newer_only    # at that priority
     Protection beyond  # why it may not take a higher one
+    bint by_priority   # the queue's eviction order is by priority, rather than by usage first
 
 
 cdef inline Terms terms_for(Preemptor* preemptor, TreeNode* queue, bint as_borrower) noexcept:
@@ -47,19 +48,21 @@ cdef inline Terms terms_for(Preemptor* preemptor, TreeNode* queue, bint as_borro
     cdef QueuePolicy* policy = &preemptor.policy
     cdef bint own = queue == preemptor.home
     cdef Reach reach = policy.within_queue if own else policy.within_cohort
+    cdef bint by_priority = not (<Queue>queue.owner).usage_based
     if reach == NOBODY:
-        return Terms(INT64_MIN, False, NEVER_IN_QUEUE if own else NEVER_IN_COHORT)
+        return Terms(INT64_MIN, False, NEVER_IN_QUEUE if own else NEVER_IN_COHORT, by_priority)
     if not queue.admitting:
-        return Terms(INT64_MIN, False, QUEUE_INACTIVE)
+        return Terms(INT64_MIN, False, QUEUE_INACTIVE, by_priority)
     if as_borrower:
         if not policy.may_borrow:
-            return Terms(INT64_MIN, False, NEVER_AS_BORROWER)
+            return Terms(INT64_MIN, False, NEVER_AS_BORROWER, by_priority)
         if policy.borrow_threshold < preemptor.priority - 1:
-            return Terms(policy.borrow_threshold, False, ABOVE_THRESHOLD)
-        return Terms(preemptor.priority - 1, False, NOT_LOWER_AS_BORROWER)
+            return Terms(policy.borrow_threshold, False, ABOVE_THRESHOLD, by_priority)
+        return Terms(preemptor.priority - 1, False, NOT_LOWER_AS_BORROWER, by_priority)
     if reach == ANYBODY:
-        return Terms(INT64_MAX, False, EVICTABLE)
-    return Terms(preemptor.priority - (reach != LOWER_OR_NEWER), reach == LOWER_OR_NEWER, PRIORITY_NOT_LOWER)
+        return Terms(INT64_MAX, False, EVICTABLE, by_priority)
+    cdef bint or_newer = reach == LOWER_OR_NEWER
+    return Terms(preemptor.priority - (not or_newer), or_newer, PRIORITY_NOT_LOWER, by_priority)
 
 
 cdef inline Protection protection_of(Preemptor* preemptor, Holding* holding, Terms terms) noexcept:
@@ -109,7 +112,7 @@ cdef inline bint borrows_contested(Preemptor* preemptor, TreeNode* node) noexcep
 cdef inline Holding* next_candidate(Preemptor* preemptor, Holding* holding, Terms terms) noexcept:
     """The first that may go from `holding` on, in eviction order, or NULL."""
     while holding != NULL and protection_of(preemptor, holding, terms) != EVICTABLE:
-        if holding.priority > terms.up_to and not holding.stopping:
+        if holding.priority > terms.up_to and terms.by_priority and not holding.stopping:
             return NULL  # Priorities only rise from here.
         holding = holding.next
     return holding

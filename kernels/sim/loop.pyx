@@ -8,6 +8,7 @@ from libc.math cimport INFINITY
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.heap cimport Entry, heap_free, heap_is_valid, heap_push, heap_remove, ordered_bits
+from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.state.admissions cimport Admission
 
 from shunter.errors import InvalidInputError
@@ -99,8 +100,8 @@ cdef class EventLoop:
             if decisions.admitted or decisions.preempted or decisions._evicted:
                 self.fruitless = 0
                 self.take_effect(decisions, self.now + self.cycle_time)
-                del decisions.admitted[:]
-                del decisions.preempted[:]
+                truncate(decisions.admitted, 0)
+                truncate(decisions.preempted, 0)
                 decisions._evicted = decisions._replaced = None
             else:
                 self.fruitless += 1

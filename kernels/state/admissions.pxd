@@ -12,6 +12,7 @@ cdef class Admission:
     cdef int32_t* counts  # (n_sets,), pods; in the same block as holding.charges
     cdef readonly str key
     cdef readonly bint revised
+    cdef double delay     # from getting quota to being allowed to start
     cdef str uid          # owns holding.uid
     cdef Queue home       # owns the accounts that are charged
     cdef Shape shape
@@ -19,6 +20,8 @@ cdef class Admission:
 
     cdef void set_layout(self, Layout layout) noexcept
     cdef Admission copy(self)
+    cdef Admission marked(self, bint revised)
+    cdef Admission emptied(self)
     cdef Admission scaled(self, list counts)
     cdef Flavor topology_flavor(self, int32_t set_index)
 
@@ -38,7 +41,10 @@ cdef class Decisions:
     cdef readonly list preempted
     # Most cycles have none of these, so they are made when they are first asked for.
     cdef list _evicted
+    cdef list _reserved
     cdef dict _replaced
+    cdef dict _deactivated
+    cdef dict _unreserved
     cdef readonly bint changed
 
-    cdef int add_eviction(self, Admission admission, str by, str reason) except -1
+    cdef int add_eviction(self, str key, int32_t slot, str by, str reason) except -1

@@ -14,6 +14,7 @@ from shunter.model.workloads import PodSetAssignment
 
 @cython.final
 @cython.no_gc
+@cython.freelist(64)
 cdef class Admission:
     """A workload's leave to run: in which queue, on which flavors and, with a topology, on which nodes."""
 
@@ -34,9 +35,25 @@ cdef class Admission:
         memcpy(copy.counts, self.counts, self.shape.n_sets * sizeof(int32_t))
         copy.holding.admitted_at = self.holding.admitted_at
         copy.holding.stopping = self.holding.stopping
-        copy.revised = self.revised
+        copy.revised, copy.delay = self.revised, self.delay
         copy.set_layout(self.layout)
         return copy
+
+    cdef Admission marked(self, bint revised):
+        """Itself or a copy, to tell the host of a workload that it has started already, or of one that it hasn't."""
+        if self.revised == revised:
+            return self
+        cdef Admission copy = self.copy()
+        copy.revised = revised
+        return copy
+
+    cdef Admission emptied(self):
+        """A copy that holds no quota and no nodes."""
+        cdef Admission empty = new_admission(self.key, self.home, self.shape, 0)
+        memcpy(empty.counts, self.counts, self.shape.n_sets * sizeof(int32_t))
+        empty.holding.admitted_at, empty.holding.stopping = self.holding.admitted_at, self.holding.stopping
+        empty.delay = self.delay
+        return empty
 
     cdef Admission scaled(self, list counts):
         """A copy in which no pod set has more pods than `counts` says."""
@@ -69,7 +86,11 @@ cdef class Admission:
 
     @property
     def at(self):
-        """The time of admission."""
+        """When it was allowed to start or, while it is only reserved, when it got its quota."""
+        return self.holding.admitted_at + self.delay
+
+    @property
+    def _reserved_at(self):
         return self.holding.admitted_at
 
     @property
@@ -145,8 +166,10 @@ cdef class Decisions:
     """What the host has to do after a cycle.
 
     admitted: workloads to start. preempted: victims to stop. evicted: workloads to stop for another reason.
-    replaced: the key of each elastic slice that is gone, with its successor's. changed: whether another cycle at the
-    same time could decide more.
+    replaced: the key of each elastic slice that is gone, with its successor's. reserved: workloads that hold
+    quota, and wait for their checks. unreserved, deactivated: the keys of those that lost such quota, and of those
+    that won't run again unless they are made active, each with the cause. changed: whether another cycle at the same
+    time could decide more.
     """
 
     def __cinit__(self):
@@ -160,17 +183,37 @@ cdef class Decisions:
         return self._evicted
 
     @property
+    def reserved(self):
+        if self._reserved is None:
+            self._reserved = []
+        return self._reserved
+
+    @property
+    def deactivated(self):
+        if self._deactivated is None:
+            self._deactivated = {}
+        return self._deactivated
+
+    @property
+    def unreserved(self):
+        if self._unreserved is None:
+            self._unreserved = {}
+        return self._unreserved
+
+    @property
     def replaced(self):
         if self._replaced is None:
             self._replaced = {}
         return self._replaced
 
-    cdef int add_eviction(self, Admission admission, str by, str reason) except -1:
+    cdef int add_eviction(self, str key, int32_t slot, str by, str reason) except -1:
         cdef Eviction eviction = Eviction.__new__(Eviction)
-        eviction.key, eviction.by, eviction.reason, eviction.slot = admission.key, by, reason, admission.holding.slot
+        eviction.key, eviction.by, eviction.reason, eviction.slot = key, by, reason, slot
         (<list>self.evicted if by is None else self.preempted).append(eviction)
         return 0
 
     def __repr__(self):
         parts = [f"{name}={getattr(self, name)}" for name in ("admitted", "preempted", "evicted", "replaced")]
+        rare = {"reserved": self._reserved, "unreserved": self._unreserved, "deactivated": self._deactivated}
+        parts += [f"{name}={value}" for name, value in rare.items() if value]
         return f"Decisions({', '.join(parts)})"

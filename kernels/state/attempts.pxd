@@ -31,6 +31,7 @@ cdef enum Outcome:
     UNDECIDED
     ADMITTED
     EVICTING   # it waits for victims to stop
+    NOT_READY  # it fits, but admission is blocked until all that hold quota are ready
     SKIPPED    # an earlier head took its room; it tries again
     POSTPONED  # not nominated, since it has lost a node and that comes first
     BLOCKED    # it doesn't fit, and may evict nobody
@@ -82,7 +83,9 @@ cdef class Attempt:
     cdef Admission old         # what it would replace, or None
     cdef bint keeps_nodes      # the pods of `old` stay where they are
     cdef bint repairing        # it runs, and needs a replacement for a failed node
-    cdef Layout left_behind    # its pods there, which keep other heads of the cycle off a node that is still listed
+    cdef bint placing          # it holds quota, and needs only nodes
+    cdef Layout held           # for either, the nodes that it has, which `layout` is to replace
+    cdef Layout left_behind    # its pods on the failed node, which keep other heads off it if it is still listed
 
     cdef int32_t* counts       # (n_sets,), pods
     cdef Pick* picks           # (n_needs,)
@@ -100,6 +103,7 @@ cdef class Attempt:
     cdef int32_t capacities[3]
 
     cdef int begin(self, Slot slot, Queue queue) except -1
+    cdef int set_shape(self, Shape shape) except -1
     cdef void end(self) noexcept
     cdef void pin(self) noexcept
     cdef Layout place(self, bint empty)
@@ -117,6 +121,9 @@ cdef inline bint is_blocked(Attempt attempt) noexcept:
 cdef inline int add_nomination(Attempt attempt) except -1:
     """Try the head running as it was nominated."""
     add_pods(attempt.trial, attempt.layout, 1)
+    if attempt.held is not None and attempt.layout is not None:
+        add_pods(attempt.trial, attempt.left_behind, 1)
+        add_pods(attempt.trial, attempt.held, -1)
     return add_usage(attempt.trial, attempt.usage.items, attempt.usage.size, 1)
 
 

@@ -24,7 +24,7 @@ cdef inline object gang_of(Attempt attempt):
 
 
 cdef inline Layout staying(Attempt attempt):
-    return attempt.old.layout if attempt.old is not None and attempt.keeps_nodes else None
+    return attempt.old.layout if attempt.old is not None and attempt.keeps_nodes else attempt.held
 
 
 @cython.final
@@ -39,25 +39,31 @@ cdef class Attempt:
         PyMem_Free(self.usage.items)
         PyMem_Free(self.victims.items)
 
+    cdef int set_shape(self, Shape shape) except -1:
+        reserve(&self.counts, &self.capacities[0], shape.n_sets, sizeof(int32_t))
+        reserve(&self.picks, &self.capacities[1], shape.n_needs, sizeof(Pick))
+        reserve(&self.asks, &self.capacities[2], shape.n_sets, sizeof(Ask))
+        self.shape = shape
+        return 0
+
     cdef int begin(self, Slot slot, Queue queue) except -1:
-        reserve(&self.counts, &self.capacities[0], slot.shape.n_sets, sizeof(int32_t))
-        reserve(&self.picks, &self.capacities[1], slot.shape.n_needs, sizeof(Pick))
-        reserve(&self.asks, &self.capacities[2], slot.shape.n_sets, sizeof(Ask))
+        self.set_shape(slot.shape)
         self.slot = slot
         self.queue = queue
-        self.shape = slot.shape
         self.outlook = WITH_VICTIMS
         self.tried = NULL
         self.generation = queue.generation
         self.old = self.layout = None
-        self.pinned = self.counts_fixed = self.repairing = self.reserved = False
+        self.pinned = self.counts_fixed = self.repairing = self.placing = self.reserved = False
         self.rounds = self.n_asks = self.height = self.usage.size = self.victims.size = 0
         self.mode = NO_FIT
         self.outcome = UNDECIDED
         return 0
 
     cdef void end(self) noexcept:
-        self.slot = self.queue = self.shape = self.old = self.layout = self.left_behind = self.notes = None
+        self.slot = self.queue = self.shape = self.old = self.layout = self.notes = None
+        if self.held is not None:
+            self.held = self.left_behind = None
 
     cdef void pin(self) noexcept:
         """Allow the next search only the flavors that this one chose."""

@@ -8,8 +8,8 @@ from libc.string cimport memset
 from shunter._kernels.base.buffers cimport reserve
 
 
-cdef inline int32_t* bucket_of(ClassTable table, PyObject* queue, int64_t key) noexcept:
-    cdef uint64_t bits = (<uint64_t>key * 0xD6E8FEB86659FD93ULL) ^ <uintptr_t>queue
+cdef inline int32_t* bucket_of(ClassTable table, PyObject* owner, int64_t key) noexcept:
+    cdef uint64_t bits = (<uint64_t>key * 0xD6E8FEB86659FD93ULL) ^ <uintptr_t>owner
     return &table.buckets[(bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL >> (64 - table.bits)]
 
 
@@ -25,14 +25,14 @@ cdef class ClassTable:
         PyMem_Free(self.index.position)
         PyMem_Free(self.buckets)
 
-    cdef int32_t find(self, Queue queue, int64_t key) noexcept:
+    cdef int32_t find(self, PyObject* owner, int64_t key) noexcept:
         """The class's number, or -1. O(1)."""
-        cdef int32_t number = bucket_of(self, <PyObject*>queue, key)[0]
-        while number >= 0 and (self.links[number].key != key or self.links[number].queue != <PyObject*>queue):
+        cdef int32_t number = bucket_of(self, owner, key)[0]
+        while number >= 0 and (self.links[number].key != key or self.links[number].owner != owner):
             number = self.links[number].chained
         return number
 
-    cdef EquivalenceClass add(self, Queue queue, int64_t key):
+    cdef EquivalenceClass add(self, Queue queue, PyObject* owner, int64_t key):
         """Make an empty class for a key that the queue doesn't have. Amortised O(1)."""
         cdef EquivalenceClass group = EquivalenceClass.__new__(EquivalenceClass)
         if self.first_free < 0:
@@ -40,7 +40,7 @@ cdef class ClassTable:
         group.index = self.first_free
         self.first_free = self.links[group.index].chained
         self.items[group.index] = group
-        self.links[group.index] = ClassLink(key, <PyObject*>queue, -1, -1, queue.newest_class)
+        self.links[group.index] = ClassLink(key, owner, -1, -1, queue.newest_class)
         if queue.newest_class >= 0:
             self.links[queue.newest_class].newer = group.index
         queue.newest_class = group.index
@@ -50,7 +50,7 @@ cdef class ClassTable:
     cdef void remove(self, Queue queue, EquivalenceClass group) noexcept:
         """O(1)."""
         cdef ClassLink* link = &self.links[group.index]
-        cdef int32_t* leading = bucket_of(self, link.queue, link.key)
+        cdef int32_t* leading = bucket_of(self, link.owner, link.key)
         while leading[0] != group.index:
             leading = &self.links[leading[0]].chained
         leading[0] = link.chained
@@ -90,7 +90,7 @@ cdef class ClassTable:
         return 0
 
     cdef void chain(self, int32_t number) noexcept:
-        cdef int32_t* bucket = bucket_of(self, self.links[number].queue, self.links[number].key)
+        cdef int32_t* bucket = bucket_of(self, self.links[number].owner, self.links[number].key)
         self.links[number].chained, bucket[0] = bucket[0], number
 
     def check_invariants(self, queues):
@@ -102,6 +102,7 @@ cdef class ClassTable:
             number, n_counted = self.links[number].chained, n_counted + 1
         for queue in queues:
             for group in self.of_queue(queue):
-                assert self.find(queue, self.links[group.index].key) == group.index, f"{queue.name}: a class is lost"
+                number = group.index
+                assert self.find(self.links[number].owner, self.links[number].key) == number, "a class is lost"
                 n_counted += 1
         assert n_counted == len(self.items), "classes were lost"

@@ -5,12 +5,17 @@ from libc.stdint cimport int32_t
 from shunter._kernels.base.placer cimport Ask
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport Attempt
-from shunter._kernels.state.lifecycle cimport amend, dequeue, drop_claim, enqueue, hold_back, step_out, watch
+from shunter._kernels.state.controllers cimport review, set_rank
+from shunter._kernels.state.lifecycle cimport amend, dequeue, drop_claim, enqueue, hold_back, step_out
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Shape
+from shunter._kernels.state.usage cimport LocalUsage
 from shunter._kernels.state.waiting cimport ACTIVE, AS_ITS_CLASS, PARKED, Entering
-from shunter._kernels.state.workloads cimport QueueBinding, details_of, is_active, is_queued, set_shape
+from shunter._kernels.state.workloads cimport (
+    RESERVED, QueueBinding, details_of, is_active, is_queued, is_supervised, set_shape,
+)
 
+from shunter._kernels.state.controllers import review_all
 from shunter.errors import StateError
 
 
@@ -50,15 +55,15 @@ cpdef int update(Store store, Slot slot, object workload, object reclaimed) exce
     if slot.admission is not None:
         update_running(store, slot, reclaims or slot.priority != old_priority)
     store.changes += 1
-    return enqueue(store, slot, entering)
+    enqueue(store, slot, entering)
+    return review(store, slot, False) if slot.admission is not None or is_supervised(slot) else 0
 
 
 cdef int update_running(Store store, Slot slot, bint wake) except -1:
     cdef Admission held = slot.admission
     cdef list counts = slot.shape.counts
     cdef bint shrinks = any([count < held.counts[i] for i, count in enumerate(counts)])
-    amend(store, slot, held.scaled(counts) if shrinks else held, wake or shrinks)
-    return watch(store, slot)
+    return amend(store, slot, held.scaled(counts) if shrinks else held, wake or shrinks)
 
 
 cdef int check_running_update(Slot slot, object workload, bint moved) except -1:
@@ -91,11 +96,12 @@ def resize(Store store not None, Slot slot not None, workload):
     if not any([count > before.counts[i] for i, count in enumerate(counts)]):
         dequeue(store, slot)
         slot.resizing = False
-    if slot.admission is not before:
-        slot.admission.revised = True
-        if before.layout is not None and not slot.failed_hosts:
+    if slot.admission is not None and any([slot.admission.counts[i] < before.counts[i] for i in range(len(counts))]):
+        slot.admission.revised = slot.phase != RESERVED
+        if slot.admission.layout is not None and not slot.failed_hosts:
             trim(store, slot)
-        store.shrunk[slot.key] = slot
+        if slot.phase != RESERVED:
+            store.shrunk[slot.key] = slot
 
 
 cdef int trim(Store store, Slot slot) except -1:
@@ -121,30 +127,42 @@ cdef int trim(Store store, Slot slot) except -1:
     return 0
 
 
-def rebind(Store store not None, QueueBinding binding not None, Queue queue, bint open, bint barred, bint draining):
+def rebind(
+    Store store not None, QueueBinding binding not None, Queue queue, str stop_policy, bint barred, LocalUsage usage
+):
     """Change where a queue name leads, moving its workloads. O(their number), if anything differs."""
     cdef Slot slot
+    cdef bint stopped = stop_policy != "None", draining = stop_policy == "HoldAndDrain"
+    cdef bint open = queue is not None and not stopped, is_lane = queue is not None and queue.usage_based
     cdef bint moved = queue is not binding.queue or open != binding.open
-    if moved or barred != binding.barred:
+    cdef bint differs = moved or stopped != binding.stopped or draining != binding.draining or usage is not binding.usage
+    binding.stopped, binding.draining, binding.usage = stopped, draining, usage
+    if moved or barred != binding.barred or is_lane != binding.is_lane:
         slots = [(slot, moved or is_active(slot)) for slot in store.table.bound_to(binding)]
         for slot, _ in slots:
             if moved:
                 dequeue(store, slot)
             else:
                 step_out(store, slot)
-        binding.queue, binding.open, binding.barred = queue, open, barred
+        leave_lanes(store, binding)
+        binding.queue, binding.open, binding.barred, binding.is_lane = queue, open, barred, is_lane
+        if is_lane:
+            queue.lanes.append(binding)
+            store.usage_based[queue] = None
         for slot, active in slots:
             enqueue(store, slot, ACTIVE if active else PARKED)
-    if draining != binding.draining:
-        binding.draining = draining
-        watch_all(store, store.table.bound_to(binding))
+    if differs:
+        review_all(store, [slot for slot in store.table.bound_to(binding) if slot.admission or is_supervised(slot)])
     store.forget_binding(binding)
 
 
-def watch_all(Store store not None, list slots not None):
-    """Have the next cycle evict those of these that run and have a reason to stop."""
-    for slot in slots:
-        watch(store, <Slot?>slot)
+cdef int leave_lanes(Store store, QueueBinding binding) except -1:
+    if binding.is_lane:
+        set_rank(store, binding, 0)
+        binding.queue.lanes.remove(binding)
+        if not binding.queue.lanes:
+            del store.usage_based[binding.queue]
+    return 0
 
 
 def set_limit_ranges(Store store not None, str namespace not None, tuple limit_ranges not None):

@@ -14,7 +14,7 @@ cdef extern from "structmember.h":
 cdef struct WorkloadFields:
     # Byte offsets in the object.
     Py_ssize_t key, queue, pod_sets, priority, created, namespace, priority_class, uid, active, gate, max_runtime
-    Py_ssize_t elastic, replaces, status
+    Py_ssize_t elastic, replaces, status, time_limit
 
 
 cdef inline WorkloadFields workload_fields() except *:

@@ -26,6 +26,12 @@ cdef enum:
     N_WAIT_BUCKETS = 17
 
 
+cdef struct Waits:
+    int64_t count
+    double seconds
+    int64_t buckets[N_WAIT_BUCKETS]
+
+
 cdef struct QueuePolicy:
     Strategy strategy
     Reach within_queue
@@ -68,11 +74,17 @@ cdef class Queue(QuotaNode):
     cdef list flavors
     cdef list resources          # owns Cover.resource
     cdef readonly bint exists    # it has been applied, and not removed
+    cdef readonly bint stopped   # by its stop policy
     cdef readonly bint draining
+    cdef readonly bint supervised   # its workloads have checks, must become ready, or count as usage
+    cdef readonly bint usage_based
+    cdef readonly dict checks       # name -> the flavors that need it (None: any), and whether those are all of them
+    cdef frozenset provisioned      # names of the flavors on which pods are placed only after the checks
     cdef bint topology_only      # every flavor has a topology, so every pod set is placed
 
     # Waiting workloads; waiting.pyx keeps these.
     cdef Heap contenders         # the classes that have active workloads, by their first
+    cdef list lanes              # if it is usage-based, its QueueBindings, which have the contenders instead
     cdef int32_t newest_class    # in the ClassTable, or -1
     cdef list parked_classes     # those that a wake-up has work for
     cdef readonly int64_t n_active
@@ -87,14 +99,19 @@ cdef class Queue(QuotaNode):
 
     cdef RunningSet running
     cdef readonly int64_t n_stopping
+    cdef readonly int64_t n_reserved
 
-    cdef public int64_t admitted_total
-    cdef public double wait_total
-    cdef int64_t wait_counts[N_WAIT_BUCKETS]
+    cdef public Waits admission_waits
+    # None until a workload has had to wait for checks. For those, "reservation" and "admission" have the waits from
+    # entering the queue, and "checks" those between the two.
+    cdef public dict late_waits
     cdef readonly dict evicted_total
     cdef readonly dict preemptions_total
 
-    cdef void count_admission(self, double wait, int change) noexcept
+    cdef int count_late(self, str what, double wait, int change) except -1
+
+
+cdef void count_wait(Waits* waits, double wait, int change) noexcept
 
 
 cdef inline Cover* cover_of(Queue queue, PyObject* resource) noexcept:

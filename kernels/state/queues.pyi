@@ -30,9 +30,12 @@ class Queue(QuotaNode):
     delayed: set[int]
     n_holding: int
     n_stopping: int
-    admitted_total: int
-    wait_total: float
-    waits: list[int]
+    n_reserved: int
+    exists: bool
+    stopped: bool
+    checks: dict[str, tuple[frozenset[str] | None, bool]]
+    admission_waits: dict[str, Any]
+    late_waits: dict[str, dict[str, Any]] | None
     evicted_total: dict[str, int]
     preemptions_total: dict[str, int]
     def reset_totals(self) -> None: ...
@@ -41,6 +44,15 @@ class Queue(QuotaNode):
         policy: dict[str, Any],
         groups: Sequence[tuple[Sequence[str], list[Flavor]]],
         exists: bool,
-        admitting: bool,
-        draining: bool,
+        complete: bool,
+        stop_policy: str,
     ) -> None: ...
+    def set_supervision(
+        self,
+        checks: dict[str, tuple[frozenset[str] | None, bool]],
+        provisioned: frozenset[str],
+        usage_based: bool,
+        always: bool,
+    ) -> None: ...
+
+def no_waits() -> dict[str, Any]: ...

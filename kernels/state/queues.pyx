@@ -46,6 +46,8 @@ cdef class Queue(QuotaNode):
         self.flavors = []
         self.parked_classes = []
         self.delayed = set()
+        self.lanes = []
+        self.checks = {}
         self.newest_class = self.sticky = self.search_began = -1
         self.evicted_total = {}
         self.preemptions_total = {}
@@ -54,7 +56,7 @@ cdef class Queue(QuotaNode):
         PyMem_Free(self.groups)
         heap_free(&self.contenders)
 
-    def configure(self, QueuePolicy policy, list groups not None, bint exists, bint admitting, bint draining):
+    def configure(self, QueuePolicy policy, list groups not None, bint exists, bint complete, str stop_policy):
         """`groups` has the (resources, Flavors) of each resource group."""
         cdef int32_t n_accounts = 0, index, column
         cdef Flavor flavor
@@ -77,12 +79,16 @@ cdef class Queue(QuotaNode):
                     n_accounts += 1
         self.topology_only = all([flavor.placer_id >= 0 for flavor in self.flavors])
         self.policy = policy
-        self.exists, self.draining = exists, draining
-        self.node.admitting = admitting
+        self.exists, self.stopped, self.draining = exists, stop_policy != "None", stop_policy == "HoldAndDrain"
+        self.node.admitting = complete and not self.stopped
         self.tree.changed.append(self)
 
+    def set_supervision(self, dict checks not None, frozenset provisioned not None, bint usage_based, bint always):
+        self.checks, self.provisioned, self.usage_based = checks, provisioned or None, usage_based
+        self.supervised = always or bool(checks)
+
     def reset_totals(self):
-        self.admitted_total, self.wait_total, self.waits = 0, 0, [0] * N_WAIT_BUCKETS
+        self.admission_waits, self.late_waits = no_waits(), None
         self.evicted_total.clear()
         self.preemptions_total.clear()
 
@@ -94,19 +100,22 @@ cdef class Queue(QuotaNode):
     def n_holding(self):
         return self.node.n_running
 
-    @property
-    def waits(self):
-        """Admissions in each bucket of WAIT_BOUNDS."""
-        return self.wait_counts
+    cdef int count_late(self, str what, double wait, int change) except -1:
+        self.late_waits = self.late_waits or {}
+        cdef Waits waits = self.late_waits.get(what) or no_waits()
+        count_wait(&waits, wait, change)
+        self.late_waits[what] = waits
+        return 0
 
-    @waits.setter
-    def waits(self, counts):
-        self.wait_counts = counts
 
-    cdef void count_admission(self, double wait, int change) noexcept:
-        cdef int bucket = 0
-        while wait > wait_bounds[bucket]:
-            bucket += 1
-        self.wait_counts[bucket] += change
-        self.wait_total += change * wait
-        self.admitted_total += change
+def no_waits():
+    return {"count": 0, "seconds": 0.0, "buckets": [0] * N_WAIT_BUCKETS}
+
+
+cdef void count_wait(Waits* waits, double wait, int change) noexcept:
+    cdef int bucket = 0
+    while wait > wait_bounds[bucket]:
+        bucket += 1
+    waits.buckets[bucket] += change
+    waits.seconds += change * wait
+    waits.count += change

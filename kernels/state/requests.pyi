@@ -6,12 +6,13 @@ from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.shapes import Shape
 from shunter._kernels.state.store import Store
 from shunter._kernels.state.workloads import Slot
-from shunter.model.workloads import Workload
+from shunter.model.workloads import Workload, WorkloadStatus
 
 def build_admission(store: Store, key: str, queue: Queue, shape: Shape, held: list[Any]) -> Admission: ...
 def adopt(
     store: Store,
     workload: Workload,
+    status: WorkloadStatus,
     reclaimed: Mapping[str, int] | None,
     admission: Admission | None,
 ) -> None: ...

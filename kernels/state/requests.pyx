@@ -1,5 +1,6 @@
 """What a host reports or asks for between cycles, beyond submit, finish, release and edits."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.quota.tree cimport Charge, all_available
@@ -9,7 +10,10 @@ from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Shape
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.waiting cimport ACTIVE, AS_ITS_CLASS
-from shunter._kernels.state.workloads cimport STOPPING, Details, Slot, details_of, waits_in
+from shunter._kernels.state.workloads cimport (
+    NO_LONGER_READY, READY, STOPPING, Details, Slot, Supervision, details_of, is_holding, is_supervised, supervise,
+    waits_in,
+)
 
 from shunter._kernels.state.workloads import submission_order
 from shunter.errors import StateError
@@ -35,10 +39,11 @@ def build_admission(Store store not None, str key not None, Queue queue not None
     return admission
 
 
-def adopt(Store store not None, workload, reclaimed, Admission admission):
-    """Enter a new workload that has a status: running with `admission`, or else waiting."""
-    status = workload.status
+def adopt(Store store not None, workload, status, reclaimed, Admission admission):
+    """Enter a new workload that has a status: holding `admission`, or else waiting."""
     cdef Slot slot = store.new_slot(workload, reclaimed)
+    if (admission is not None and admission.home.supervised) or store.rules.controllers or has_history(status):
+        take_over_history(store, slot, status)
     if status.requeued_at is not None:
         slot.arrival.time, slot.arrival.dated = status.requeued_at, True
     if admission is None:
@@ -54,18 +59,51 @@ def adopt(Store store not None, workload, reclaimed, Admission admission):
     details_of(slot).unannounced = unannounced and not store.rules.wake_on_delete
     if admission.layout is not None:
         slot.details.failed_hosts = tuple([host for host in status.unhealthy_nodes if admission.layout.uses_host(host)])
-    lifecycle.adopt(store, slot, admission.scaled(slot.shape.counts))
+    if is_supervised(slot):
+        if status.started_at is not None and not status.reserved:
+            admission.delay = max(status.started_at - admission.holding.admitted_at, 0)
+        if status.backoff and status.evicted and status.not_before is not None:
+            slot.details.not_before = status.not_before
+        store.to_review[slot.key] = slot  # Not at once, since the objects that it names may be yet to come.
+    lifecycle.adopt(store, slot, admission.scaled(slot.shape.counts), status.reserved)
 
 
-cdef int require(Slot slot, str state, str otherwise) except -1:
-    if slot.state != state:
+cdef bint has_history(status) except -1:
+    return bool(
+        status.reserved or status.checks or status.timeouts or status.run_seconds or status.backoff
+        or status.deactivated or status.ready is not None
+    )
+
+
+cdef int take_over_history(Store store, Slot slot, status) except -1:
+    cdef Supervision supervision = supervise(slot)
+    supervision.checks = dict(status.checks) or None
+    supervision.selectors = {"": status.node_selectors} if status.node_selectors else None
+    supervision.timeouts, supervision.run_seconds = min(status.timeouts, 2**31 - 2), status.run_seconds
+    supervision.backoff, supervision.deactivated = status.backoff, status.deactivated
+    supervision.first_arrival, supervision.requeued = slot.arrival, status.requeued_at is not None
+    if status.queue is None:
+        return 0
+    supervision.was_reserved = status.reserved
+    supervision.retry_at = INFINITY if status.retry_at is None or status.evicted else status.retry_at
+    started_at = status.admitted_at if status.started_at is None else status.started_at
+    if started_at is not None and not status.reserved:
+        supervision.started_at = started_at
+    if status.ready is not None and not status.reserved:
+        supervision.readiness = READY if status.ready else NO_LONGER_READY
+        supervision.ready_changed_at = store.clock() if status.ready_changed_at is None else status.ready_changed_at
+    return 0
+
+
+cdef int require(bint condition, Slot slot, str otherwise) except -1:
+    if not condition:
         raise StateError(f"workload {slot.key!r} is {slot.state}, not {otherwise}")
     return 0
 
 
 def evict(Store store not None, Slot slot not None, double not_before):
     if slot.phase != STOPPING:
-        require(slot, "running", "running, so it can't be evicted")
+        require(is_holding(slot), slot, "running, so it can't be evicted")
         lifecycle.evict(store, slot, "Requested", None)
     slot.details.not_before = max(slot.details.not_before, not_before)
     store.touch()
@@ -85,21 +123,21 @@ def fail_host(Store store not None, str host not None):
             decisions.changed = True
             if len(slot.details.failed_hosts) > 1:
                 lifecycle.evict(store, slot, "NodeFailures", None)
-                decisions.add_eviction(slot.admission, None, "NodeFailures")
+                decisions.add_eviction(slot.key, slot.index, None, "NodeFailures")
     return decisions
 
 
 def undo_eviction(Store store not None, Slot slot not None):
-    require(slot, "stopping", "being evicted, so its eviction can't have failed")
+    require(slot.phase == STOPPING, slot, "being evicted, so its eviction can't have failed")
     lifecycle.resume(store, slot)
 
 
 def undo_admission(Store store not None, Slot slot not None):
-    require(slot, "running", "running, so its admission can't have failed")
+    require(is_holding(slot), slot, "running, so its admission can't have failed")
     cdef Details details = details_of(slot)
     if details.repaired_hosts is not None:
         return lifecycle.undo_repair(store, slot)
-    cdef bint at_once = slot.admitted_in == store.cycles
+    cdef bint at_once = slot.admitted_in == store.cycles and not slot.admission.delay
     cdef Admission failed = slot.admission, old = details.superseded
     cdef Slot old_slice = details.old_slice
     failed_hosts = details.failed_hosts
@@ -110,6 +148,8 @@ def undo_admission(Store store not None, Slot slot not None):
             lifecycle.reinstate(store, slot, old.scaled(slot.shape.counts), at_once)
         else:
             lifecycle.reinstate(store, old_slice, old, at_once)
+    if slot.admission is None:
+        lifecycle.start_over(store, slot)
     lifecycle.enqueue(store, slot, ACTIVE)
     if waits_in(slot, failed.home):
         if slot.was_sticky and failed.home.sticky < 0:

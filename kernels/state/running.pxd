@@ -8,8 +8,9 @@ from shunter._kernels.state.order cimport Arrival
 
 
 cdef struct Holding:
-    # Eviction order: stopping first, then lower priority, later admission, lower uid.
+    # Eviction order: stopping first, then lower rank, lower priority, later admission, lower uid.
     bint stopping
+    int32_t rank        # of its LocalQueue by usage, where that counts; comparable only within a queue
     int32_t priority
     double admitted_at
     PyObject* uid
@@ -60,6 +61,11 @@ cdef inline bint evicts_before(Holding* a, Holding* b) noexcept:
     if by_uid != 0:
         return by_uid < 0
     return a.is_claim if a.arrival.order == b.arrival.order else a.arrival.order < b.arrival.order
+
+
+cdef inline bint files_before(Holding* a, Holding* b) noexcept:
+    """The order within one queue."""
+    return a.rank < b.rank if a.rank != b.rank and a.stopping == b.stopping else evicts_before(a, b)
 
 
 cdef inline void running_add(RunningSet* running, Holding* holding) noexcept:

@@ -18,7 +18,7 @@ cdef void file_holding(RunningSet* running, Holding* holding) noexcept:
     holding.filed = True
     holding.lot = draw_lot(holding.arrival.order)
     while link[0] != NULL and link[0].lot > holding.lot:
-        if evicts_before(holding, link[0]):
+        if files_before(holding, link[0]):
             link = &link[0].left
         else:
             before = link[0]
@@ -26,7 +26,7 @@ cdef void file_holding(RunningSet* running, Holding* holding) noexcept:
     # The newcomer takes this subtree's place, and splits it between its two sides.
     rest, link[0] = link[0], holding
     while rest != NULL:
-        if evicts_before(holding, rest):
+        if files_before(holding, rest):
             greater[0] = rest
             greater = &rest.left
             rest = rest.left
@@ -57,7 +57,7 @@ cdef void unfile(RunningSet* running, Holding* holding) noexcept:
     cdef Holding* left = holding.left
     cdef Holding* right = holding.right
     while link[0] != holding:
-        link = &link[0].left if evicts_before(holding, link[0]) else &link[0].right
+        link = &link[0].left if files_before(holding, link[0]) else &link[0].right
     while left != NULL and right != NULL:
         if left.lot > right.lot:
             link[0] = left
@@ -75,7 +75,7 @@ cdef list running_slots(RunningSet* running):
     cdef Holding* holding = running_first(running)
     cdef list slots = []
     while holding != NULL:
-        assert holding.next == NULL or evicts_before(holding, holding.next), "eviction order is broken"
+        assert holding.next == NULL or files_before(holding, holding.next), "eviction order is broken"
         slots.append(holding.slot)
         holding = holding.next
     return slots

@@ -2,17 +2,21 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.base.rules cimport Rules
+from shunter._kernels.base.rules cimport ReadinessRules, Rules
 from shunter._kernels.quota.tree cimport QuotaTree
 from shunter._kernels.state.shapes cimport Shape, ShapeTable
 from shunter._kernels.state.timers cimport Timers
 from shunter._kernels.state.trial cimport Trial
+from shunter._kernels.state.usage cimport UsageMeter
 from shunter._kernels.state.waiting cimport WaitingSet
 from shunter._kernels.state.workloads cimport Moment, QueueBinding, Slot, SlotTable
 
 
 cdef class Store:
     cdef Rules rules
+    cdef ReadinessRules readiness
+    cdef readonly UsageMeter meter    # None without usage sharing
+    cdef dict usage_based             # as keys, the queues that have lanes
     cdef readonly QuotaTree tree
     cdef readonly SlotTable table
     cdef readonly WaitingSet waiting
@@ -24,7 +28,7 @@ cdef class Store:
     cdef readonly dict priorities     # of the priority classes
     cdef public object bind           # fills in a new QueueBinding
 
-    cdef double now                   # of the latest cycle
+    cdef double now                   # of the latest cycle, report or timer
     cdef double latest                # the latest time seen, of a cycle or a creation
     cdef Moment moment                # to be stamped by the next cycle, or None
     cdef int64_t next_order
@@ -37,10 +41,17 @@ cdef class Store:
     cdef dict claimants               # have a claim
     cdef dict repairs                 # run, and have lost a node
     cdef dict shrunk                  # run, and have been made smaller since the last cycle
-    cdef dict to_stop                 # run, and may have been deactivated or drained
+    cdef dict to_review               # hold quota, and are to be reviewed by the next cycle
+    cdef dict to_place                # are reserved, have passed their checks, and need nodes
+    cdef readonly dict unready        # hold quota without being ready, while that blocks admission
+
+    cdef readonly bint blocked        # a head was held for their sake, so none is tried until they are all ready
+    cdef dict news                    # key -> what has happened to it since the last cycle -> the cause
 
     cpdef Slot slot(self, object key)
     cpdef int touch(self) noexcept
+    cdef int set_time(self, double now) except -1
+    cdef double clock(self) noexcept
     cdef Moment next_moment(self)
     cdef QueueBinding binding_of(self, object workload)
     cdef int forget_binding(self, QueueBinding binding) except -1

@@ -5,6 +5,7 @@ from shunter._kernels.quota.tree import QuotaTree
 from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.shapes import Shape
 from shunter._kernels.state.timers import Timers
+from shunter._kernels.state.usage import UsageMeter
 from shunter._kernels.state.waiting import WaitingSet
 from shunter._kernels.state.workloads import QueueBinding, Slot, SlotTable
 from shunter.model.workloads import Workload
@@ -14,12 +15,22 @@ class Store:
     table: SlotTable
     waiting: WaitingSet
     timers: Timers
+    meter: UsageMeter | None
+    unready: dict[str, Slot]
+    blocked: bool
     bindings: dict[str | None, dict[str, QueueBinding]]
     priorities: dict[str, int]
     bind: Callable[[QueueBinding], None]
-    def __init__(self, rules: dict[str, bool], compile_shape: Callable[..., Shape]) -> None: ...
+    def __init__(
+        self,
+        rules: dict[str, bool],
+        readiness: dict[str, float],
+        meter: UsageMeter | None,
+        compile_shape: Callable[..., Shape],
+    ) -> None: ...
     def set_placer(self, placer: Placer) -> None: ...
     def slot(self, key: str) -> Slot: ...
+    def rewind(self, now: float) -> None: ...
     def touch(self) -> int: ...
     def shape_for(self, workload: Workload, reclaimed: Mapping[str, int] | None) -> Shape: ...
     def in_order(self) -> list[Slot]: ...

@@ -7,7 +7,7 @@ from shunter._kernels.base.placer cimport Placer
 from shunter._kernels.state.fields cimport WorkloadFields, field, workload_fields
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.running cimport running_slots
-from shunter._kernels.state.workloads cimport details_of, set_shape
+from shunter._kernels.state.workloads cimport details_of, is_supervised, set_shape, supervise
 
 from shunter._kernels.state.workloads import submission_order
 
@@ -30,11 +30,11 @@ cdef inline int register(Store store, Slot slot, Shape shape, double created) ex
 
 @cython.final
 cdef class Store:
-    def __cinit__(self, Rules rules, compile_shape):
-        self.rules = rules
+    def __cinit__(self, Rules rules, ReadinessRules readiness, UsageMeter meter, compile_shape):
+        self.rules, self.readiness, self.meter = rules, readiness, meter
         self.tree = QuotaTree()
         self.table = SlotTable()
-        self.waiting = WaitingSet(self.table, rules.park_slices_alone)
+        self.waiting = WaitingSet(self.table, rules.park_slices_alone, meter)
         self.timers = Timers()
         self.shapes = ShapeTable(compile_shape)
         self.trial = Trial()
@@ -44,7 +44,11 @@ cdef class Store:
         self.placed = {}
         self.claimants = {}
         self.repairs = {}
-        self.to_stop = {}
+        self.to_review = {}
+        self.to_place = {}
+        self.unready = {}
+        self.news = {}
+        self.usage_based = {}
         self.shrunk = {}
         self.now = self.latest = -INFINITY
 
@@ -66,6 +70,19 @@ cdef class Store:
         self.outside_changes += 1
         return 0
 
+    cdef int set_time(self, double now) except -1:
+        self.now = now
+        self.latest = max(self.latest, now)
+        return 0 if self.meter is None else self.meter.set_time(now)
+
+    def rewind(self, double now):
+        """For event logs of version 1, whose clock could go back."""
+        self.now = min(self.now, now)
+
+    cdef double clock(self) noexcept:
+        """The time of something that happens between cycles, even before the first."""
+        return self.now if self.now > -INFINITY else max(self.latest, 0)
+
     cdef Moment next_moment(self):
         if self.moment is None:
             self.moment = Moment.__new__(Moment)
@@ -83,7 +100,8 @@ cdef class Store:
 
     cdef int forget_binding(self, QueueBinding binding) except -1:
         """Bindings to nothing are not kept, or ever-new misspelt names would add up."""
-        if binding.first < 0 and not binding.open and binding.name in self.bindings.get(binding.namespace, ()):
+        unused = binding.first < 0 and not (binding.open or binding.is_lane)
+        if unused and binding.name in self.bindings.get(binding.namespace, ()):
             del self.bindings[binding.namespace][binding.name]
             if not self.bindings[binding.namespace]:
                 del self.bindings[binding.namespace]
@@ -105,6 +123,11 @@ cdef class Store:
         runtime = field(workload, at.max_runtime)
         slot.runtime = INFINITY if runtime is None else runtime
         slot.is_slice = field(workload, at.elastic) is True or field(workload, at.replaces) is not None
+        limit = field(workload, at.time_limit)
+        if limit is not None and (self.rules.controllers or not limit.from_manifest):
+            supervise(slot).time_limit = limit.seconds
+        elif is_supervised(slot):
+            slot.details.supervision.time_limit = INFINITY
         slot.spec = workload
         slot.is_row = False
         return 0

@@ -6,7 +6,8 @@ from libc.stdint cimport int32_t, int64_t
 from shunter._kernels.state.classes cimport ClassTable
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.quota.tree cimport QuotaNode
-from shunter._kernels.state.workloads cimport EquivalenceClass, Slot, SlotTable
+from shunter._kernels.state.usage cimport UsageMeter
+from shunter._kernels.state.workloads cimport EquivalenceClass, QueueBinding, Slot, SlotTable
 
 
 cpdef enum Entering:
@@ -18,6 +19,7 @@ cpdef enum Entering:
 cdef class WaitingSet:
     cdef SlotTable table
     cdef bint slices_alone  # the improvement park-slices-alone
+    cdef UsageMeter meter  # or None
     cdef ClassTable classes
     cdef list listed       # queues that may have a head; the others leave when they are next looked at
     cdef list woken        # nodes whose tree is to be woken
@@ -26,7 +28,7 @@ cdef class WaitingSet:
     cdef set sleepers      # every queue that has something parked
 
     cdef bint is_alone(self, Slot slot) noexcept
-    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, bint barred, bint create)
+    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, QueueBinding binding, bint create)
     cdef int update_class(self, Queue queue, EquivalenceClass group, bint contended) except -1
     cdef int put_to_sleep(self, Queue queue, EquivalenceClass group) except -1
     cdef int enter(self, Slot slot, Entering entering) except -1
@@ -42,6 +44,8 @@ cdef class WaitingSet:
     cpdef int64_t n_waking(self, Queue queue) except -1
     cdef int wake_queue(self, Queue queue) except -1
     cpdef int apply_wakes(self) except -1
+    cdef double usage_of(self, QueueBinding binding) noexcept
+    cdef Slot head_by_usage(self, Queue queue)
     cdef Slot head(self, Queue queue)
     cdef list queues_with_heads(self)
     cdef bint has_head(self) except -1

@@ -1,17 +1,23 @@
 """Queueing, parking and waking; see waiting.pxd."""
 
 cimport cython
+from cpython.object cimport PyObject
 from libc.stdint cimport uint32_t
 
 from shunter._kernels.base.heap cimport (
     Entry, Heap, HeapIndex, heap_is_valid, heap_push, heap_put, heap_remove, heap_reserve,
 )
+from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.state.queues cimport STRICT
 from shunter._kernels.state.workloads cimport (
     DELAYED, WAITING, active_heap, is_active, is_queued, key_in_queue, tie_precedes,
 )
 
 from shunter._kernels.state.workloads import queue_rank
+
+# Stands for any binding whose namespace doesn't match.
+cdef list BARRED = [QueueBinding(None, "")]
+(<QueueBinding>BARRED[0]).barred = True
 
 
 cdef inline Heap* parked_heap(EquivalenceClass group) noexcept:
@@ -37,7 +43,8 @@ cdef inline void count(Queue queue, EquivalenceClass group, bint active, int64_t
 
 @cython.final
 cdef class WaitingSet:
-    def __cinit__(self, SlotTable table not None, bint slices_alone):
+    def __cinit__(self, SlotTable table not None, bint slices_alone, UsageMeter meter):
+        self.meter = meter
         self.table = table
         self.slices_alone = slices_alone
         self.classes = ClassTable()
@@ -51,17 +58,21 @@ cdef class WaitingSet:
         """A workload that grows or replaces another needs less than others of its shape, so it has its own class."""
         return slot.resizing or (slot.is_slice and self.slices_alone)
 
-    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, bint barred, bint create):
+    cdef EquivalenceClass find_class(self, Queue queue, Slot slot, QueueBinding binding, bint create):
+        """The class of the slot's like under a binding. That under None is the one that knows if they are hopeless."""
+        cdef bint barred = binding is not None and binding.barred, in_lane = binding is not None and binding.is_lane
+        cdef PyObject* owner = <PyObject*>binding if in_lane else <PyObject*>queue
         cdef int64_t key = (
             -1 - <int64_t>slot.index if self.is_alone(slot)
             else (<int64_t>slot.shape.kind << 33) | (<int64_t><uint32_t>slot.priority << 1) | barred
         )
-        cdef int32_t number = self.classes.find(queue, key)
+        cdef int32_t number = self.classes.find(owner, key)
         if number >= 0:
             return <EquivalenceClass>self.classes.items[number]
         if not create:
             return None
-        cdef EquivalenceClass group = self.classes.add(queue, key)
+        cdef EquivalenceClass group = self.classes.add(queue, owner, key)
+        group.contenders = &binding.contenders if in_lane else &queue.contenders
         group.shape = slot.shape
         group.shape.users += 1
         group.priority = slot.priority
@@ -77,14 +88,14 @@ cdef class WaitingSet:
             entry = active.entries[0]
             entry.item = group.index
             if contended:
-                heap_put(&queue.contenders, index, index.position[group.index], entry)
+                heap_put(group.contenders, index, index.position[group.index], entry)
             else:
-                heap_push(&queue.contenders, index, entry)
+                heap_push(group.contenders, index, entry)
                 if not queue.listed:
                     self.list_queue(queue)
             return 0
         if contended:
-            heap_remove(&queue.contenders, index, group.index)
+            heap_remove(group.contenders, index, group.index)
         if not (parked_heap(group).size or group.hopeless):
             self.classes.remove(queue, group)
             group.shape.users -= 1
@@ -105,11 +116,11 @@ cdef class WaitingSet:
     cdef int enter(self, Slot slot, Entering entering) except -1:
         """Put a workload into its binding's queue. O(log n)."""
         cdef Queue queue = slot.binding.queue
-        cdef EquivalenceClass group = self.find_class(queue, slot, slot.binding.barred, True)
+        cdef EquivalenceClass group = self.find_class(queue, slot, slot.binding, True)
         cdef EquivalenceClass judged = group
         if entering == AS_ITS_CLASS:
-            if group.barred:
-                judged = self.find_class(queue, slot, False, False)
+            if group.barred or slot.binding.is_lane:
+                judged = self.find_class(queue, slot, None, False)
             entering = PARKED if judged is not None and judged.hopeless and (
                 queue.policy.strategy != STRICT
             ) else ACTIVE
@@ -162,12 +173,16 @@ cdef class WaitingSet:
         cdef EquivalenceClass group = slot.equivalents
         if self.is_alone(slot):
             return self.move(slot, PARKED)
+        if slot.binding.is_lane:
+            group = self.find_class(queue, slot, None, True)
         group.hopeless = True
         self.move_class(queue, group, False)
         self.put_to_sleep(queue, group)
-        group = self.find_class(queue, slot, True, False)
-        if group is not None:
-            self.move_class(queue, group, False)
+        for binding in queue.lanes or BARRED:
+            group = self.find_class(queue, slot, <QueueBinding>binding, False)
+            if group is not None:
+                self.move_class(queue, group, False)
+                self.put_to_sleep(queue, group)
         return 0
 
     cpdef int list_queue(self, Queue queue) except -1:
@@ -213,7 +228,7 @@ cdef class WaitingSet:
         cdef QuotaNode node
         for node in self.woken:
             node.wakes = 0
-        del self.woken[:]
+        truncate(self.woken, 0)
         self.n_gathered = 0
         return 0
 
@@ -241,7 +256,7 @@ cdef class WaitingSet:
             group.listed = group.hopeless = False
             if group.index >= 0:
                 self.move_class(queue, group, True)
-        del queue.parked_classes[:]
+        truncate(queue.parked_classes, 0)
         queue.sleeping = False
         self.sleepers.discard(queue)
         return 0
@@ -260,16 +275,37 @@ cdef class WaitingSet:
             if node.wakes and root.sleepers:
                 for queue in root.sleepers:
                     self.wake_queue(<Queue>queue)
-                del root.sleepers[:]
+                truncate(root.sleepers, 0)
         return self.forget_wakes()
 
     cdef Slot head(self, Queue queue):
         """The workload that the queue offers to the cycle. It must have an active one."""
+        if queue.usage_based:
+            return self.head_by_usage(queue)
         if queue.sticky >= 0 and is_active(<Slot>self.table.slots[queue.sticky]):
             return <Slot>self.table.slots[queue.sticky]
         return <Slot>self.table.slots[
             active_heap(<EquivalenceClass>self.classes.items[queue.contenders.entries[0].item]).entries[0].item
         ]
+
+    cdef double usage_of(self, QueueBinding binding) noexcept:
+        return binding.usage.value(self.meter) if binding.is_lane and binding.usage is not None else 0
+
+    cdef Slot head_by_usage(self, Queue queue):
+        """O(lanes)."""
+        cdef QueueBinding lane
+        cdef list firsts = []
+        if queue.sticky >= 0 and is_active(<Slot>self.table.slots[queue.sticky]):
+            firsts.append(self.table.slots[queue.sticky])
+        for lane in queue.lanes:
+            if lane.contenders.size:
+                group = self.classes.items[lane.contenders.entries.item]
+                firsts.append(self.table.slots[active_heap(<EquivalenceClass>group).entries.item])
+        return min(firsts, key=self.rank_of)
+
+    def rank_of(self, Slot slot not None):
+        """For sorting: lower usage, where that counts, then the sticky workload, then queue order."""
+        return self.usage_of(slot.binding), slot.index != slot.binding.queue.sticky, queue_rank(slot)
 
     def next_head(self, Queue queue not None):
         """The slot that the next cycle will try, or None. O(1), or O(the queue's classes) while a wake-up is due."""
@@ -278,11 +314,11 @@ cdef class WaitingSet:
         if self.n_waking(queue):
             sticky = None if queue.sticky < 0 else self.table.slots[queue.sticky]
             if sticky is not None and self.state_of(sticky) == "active":
-                return sticky
+                firsts.append(sticky)
             for group in queue.parked_classes:
                 if parked_heap(group).size:
                     firsts.append(self.table.slots[parked_heap(group).entries.item])
-        return min(firsts, key=queue_rank, default=None)
+        return min(firsts, key=self.rank_of, default=None)
 
     cdef list queues_with_heads(self):
         """Return the list itself, in no particular order."""
@@ -294,8 +330,7 @@ cdef class WaitingSet:
                 kept += 1
             else:
                 queue.listed = False
-        if kept < len(self.listed):
-            del self.listed[kept:]
+        truncate(self.listed, kept)
         return self.listed
 
     cdef bint has_head(self) except -1:
@@ -307,7 +342,7 @@ cdef class WaitingSet:
             if queue.n_active and queue.node.admitting:
                 return True
             queue.listed = False
-            self.listed.pop()
+            truncate(self.listed, len(self.listed) - 1)
         if self.wake_everyone:
             return any_wakeable(self.sleepers)
         for node in self.woken:
@@ -324,9 +359,7 @@ cdef class WaitingSet:
             for side in range(2):
                 for i in range(group.heaps[side].size):
                     slots.append(self.table.slots[group.heaps[side].entries[i].item])
-        slots.sort(key=queue_rank)
-        if queue.sticky >= 0:
-            slots.insert(0, slots.pop(slots.index(self.table.slots[queue.sticky])))
+        slots.sort(key=self.rank_of)
         return slots
 
     def check_invariants(self, queues):
@@ -338,8 +371,8 @@ cdef class WaitingSet:
         self.classes.check_invariants(queues)
         n_waiting = 0
         for queue in queues:
-            assert heap_is_valid(&queue.contenders, &self.classes.index), f"{queue.name}: class heap"
             for group in self.classes.of_queue(queue):
+                assert heap_is_valid(group.contenders, &self.classes.index), f"{queue.name}: class heap"
                 assert group.heaps[0].size or group.heaps[1].size or group.hopeless, f"{queue.name}: empty class"
                 assert group.barred or group.listed or not parked_heap(group).size, f"{queue.name}: can't be woken"
                 for side in range(2):
@@ -357,6 +390,7 @@ cdef class WaitingSet:
             assert not active or self.head(queue) is active[0], f"{queue.name}: wrong head"
             assert not active or not queue.node.admitting or queue in self.listed, f"{queue.name}: not listed"
             assert not queue.parked_classes or queue in (<QuotaNode>queue.node.root.owner).sleepers, queue.name
+            assert queue.sticky < 0 or self.table.slots[queue.sticky] in slots, f"{queue.name}: sticky has left"
             n_waiting += len(slots)
         expected = sum([is_queued(slot) or slot.phase == DELAYED for slot in self.table.all_slots()])
         assert n_waiting == expected, "workloads were lost"

@@ -1,5 +1,6 @@
 # The slot table: from a key to everything that the scheduler knows about a workload.
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from shunter._kernels.state.admissions cimport Admission
@@ -8,6 +9,7 @@ from shunter._kernels.base.keys cimport KeyTable
 from shunter._kernels.state.order cimport Arrival, queue_key
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Shape
+from shunter._kernels.state.usage cimport LocalUsage
 
 
 cdef enum:
@@ -24,11 +26,18 @@ cdef enum Phase:
     DELAYED
     WAITING
     CHOSEN
+    RESERVED
     RUNNING
     GROWING
     STOPPING
     GONE
     N_PHASES
+
+
+cdef enum Readiness:
+    NEVER_READY      # in this run
+    READY
+    NO_LONGER_READY
 
 
 cdef class QueueBinding:
@@ -38,7 +47,12 @@ cdef class QueueBinding:
     cdef public Queue queue          # None while the LocalQueue is missing
     cdef public bint open            # its workloads may wait in `queue`
     cdef public bint barred          # the queue's selector doesn't match the namespace
-    cdef public bint draining
+    cdef bint stopped                # by the LocalQueue's stop policy
+    cdef bint draining
+    cdef LocalUsage usage            # None without a LocalQueue, or without usage sharing
+    cdef bint is_lane                # `queue` is usage-based, so its workloads wait apart from other bindings',
+    cdef Heap contenders             # in these classes
+    cdef int32_t rank                # by usage among the lanes, highest first
     cdef int32_t first               # list of its slots, through SlotTable.links; -1 if none
 
 
@@ -47,6 +61,7 @@ cdef class EquivalenceClass:
     # together by swapping the roles of the two heaps.
     cdef Heap heaps[2]
     cdef int active_side
+    cdef Heap* contenders  # its queue's, or its lane's
     cdef int32_t index    # in the ClassTable; -1 once it is gone
     cdef Shape shape
     cdef int32_t priority
@@ -78,8 +93,33 @@ cdef class EvictionRound:
     cdef int32_t standing  # victims whose eviction has not failed
 
 
+cdef class Supervision:
+    # What checks, timers and usage sharing need to know of a workload. Its dicts are replaced, never changed.
+    cdef readonly dict checks              # name -> state, of those that it needs; or None
+    cdef readonly dict selectors           # check -> pod set -> the node selector that the check has added; or None
+    cdef readonly double retry_at          # the end of the delay that a check has asked for, or infinite
+    cdef bint unplaced                     # it is reserved, and has no nodes yet
+    cdef readonly bint was_reserved        # when it was evicted
+    cdef readonly double started_at        # in this run; infinite before
+    cdef readonly double run_seconds       # of earlier runs
+    cdef double time_limit                 # or infinite
+    cdef Readiness readiness
+    cdef readonly double ready_changed_at
+    cdef readonly int32_t timeouts         # evictions for not being ready, since it was last inactive
+    cdef readonly bint backoff             # Details.not_before is the end of a backoff
+    cdef readonly bint drained             # by its ClusterQueue, so it stays out until that resumes
+    cdef readonly bint requeued            # the time of an eviction stands in for its arrival,
+    cdef Arrival first_arrival             # which was this
+    cdef readonly str deactivated          # the cause, if the scheduler did it
+    cdef Admission forfeited               # what it held, once it is stopping without its quota
+    cdef LocalUsage usage                  # in which the next two are counted
+    cdef double live
+    cdef double penalty
+
+
 cdef class Details:
     # What few workloads have.
+    cdef Supervision supervision
     cdef Progress progress
     cdef object reclaimed       # pods that are done, by pod set
     cdef double not_before
@@ -150,6 +190,26 @@ cdef inline Details details_of(Slot slot):
     return slot.details
 
 
+cdef inline Supervision supervision_of(Slot slot):
+    return None if slot.details is None else slot.details.supervision
+
+
+cdef inline bint is_supervised(Slot slot) noexcept:
+    return slot.details is not None and slot.details.supervision is not None
+
+
+cdef inline Supervision supervise(Slot slot):
+    if details_of(slot).supervision is None:
+        slot.details.supervision = Supervision.__new__(Supervision)
+        if slot.admission is not None:
+            slot.details.supervision.started_at = slot.admission.holding.admitted_at
+    return slot.details.supervision
+
+
+cdef inline bint has_started(Supervision supervision) noexcept:
+    return supervision.started_at < INFINITY
+
+
 cdef inline int32_t rounds_of(Slot slot, int64_t outside_changes) noexcept:
     return slot.details.rounds if slot.details is not None and slot.details.rounds_at == outside_changes else 0
 
@@ -177,6 +237,11 @@ cdef inline bint is_queued(Slot slot) noexcept:
 
 cdef inline bint is_running(Slot slot) noexcept:
     return slot.phase == RUNNING or slot.phase == GROWING
+
+
+cdef inline bint is_holding(Slot slot) noexcept:
+    """Whether it has quota, and has not been evicted."""
+    return slot.phase == RESERVED or is_running(slot)
 
 
 cdef inline bint is_active(Slot slot) noexcept:

@@ -3,6 +3,7 @@ from collections.abc import Mapping
 from shunter._kernels.state.admissions import Admission
 from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.shapes import Shape
+from shunter.model.checks import CheckState
 from shunter.model.workloads import Workload
 from shunter.results import State
 
@@ -11,7 +12,18 @@ class QueueBinding:
     name: str
     queue: Queue | None
     barred: bool
-    in_use: bool
+
+class Supervision:
+    checks: dict[str, CheckState] | None
+    selectors: dict[str, Mapping[str, Mapping[str, str]]] | None
+    retry_at: float
+    was_reserved: bool
+    run_seconds: float
+    ready: bool | None
+    ready_changed_at: float
+    timeouts: int
+    backoff: bool
+    deactivated: str | None
 
 class Slot:
     key: str
@@ -23,5 +35,8 @@ class Slot:
     growing: bool
     reclaimed: Mapping[str, int] | None
     not_before: float | None
+    requeued_at: float | None
+    failed_hosts: tuple[str, ...]
+    supervision: Supervision | None
 
 class SlotTable: ...

@@ -3,7 +3,6 @@
 cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.heap cimport heap_free
@@ -21,9 +20,8 @@ cdef class QueueBinding:
         self.name = name
         self.first = -1
 
-    @property
-    def in_use(self):
-        return self.first >= 0
+    def __dealloc__(self):
+        heap_free(&self.contenders)
 
 
 # The classes below refer to nothing that refers back to them, so a million of them cost the collector nothing.
@@ -56,6 +54,17 @@ cdef class EvictionRound:
 
 @cython.final
 @cython.no_gc
+cdef class Supervision:
+    def __cinit__(self):
+        self.retry_at = self.started_at = self.time_limit = INFINITY
+
+    @property
+    def ready(self):
+        return None if self.readiness == NEVER_READY else self.readiness == READY
+
+
+@cython.final
+@cython.no_gc
 cdef class Details:
     def __cinit__(self):
         self.not_before = -INFINITY
@@ -65,6 +74,7 @@ cdef class Details:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(64)
 cdef class Slot:
     @property
     def workload(self):
@@ -83,7 +93,9 @@ cdef class Slot:
     def state(self):
         """The phase, in the words of the public API."""
         if self.admission is not None:
-            return "stopping" if self.phase == STOPPING else "running"
+            return "stopping" if self.phase == STOPPING else "reserved" if self.phase == RESERVED else "running"
+        if is_supervised(self) and self.details.supervision.backoff and self.details.not_before > -INFINITY:
+            return "backoff"
         return "held" if self.phase == HELD else "active" if is_active(self) else "parked"
 
     @property
@@ -96,7 +108,15 @@ cdef class Slot:
 
     @property
     def not_before(self):
-        return self.details.not_before if self.phase == DELAYED else None
+        return None if self.details is None or self.details.not_before == -INFINITY else self.details.not_before
+
+    @property
+    def supervision(self):
+        return supervision_of(self)
+
+    @property
+    def requeued_at(self):
+        return self.arrival.time if self.arrival.dated and self.arrival.time != self.workload.created else None
 
     @property
     def failed_hosts(self):

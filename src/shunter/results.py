@@ -6,8 +6,11 @@ from msgspec import Struct
 
 from shunter.model.quantity import Amount
 
-State = Literal["active", "parked", "held", "running", "stopping"]
-"""`active` competes to be its queue's head, `parked` waits for an event that could help, and `held` is in no queue."""
+State = Literal["active", "parked", "held", "backoff", "reserved", "running", "stopping"]
+"""`active` competes to be its queue's head, `parked` waits for an event that could help, and `held` is in no queue.
+
+`backoff` sits out a wait after a timeout or a check's retry. `reserved` holds quota, and may not start yet.
+"""
 
 
 class PlacementFailure(Struct, frozen=True):
@@ -62,6 +65,10 @@ class Reason(Struct, frozen=True, kw_only=True):
         "needs-preemption",  # see the victims
         "reserved",  # it fits, but the room is kept for another workload
         "queued",  # it fits, and waits for its turn
+        "awaiting-ready-pods",  # it fits, but admission is blocked until all that hold quota are ready
+        "backoff",
+        "awaiting-checks",  # it holds quota
+        "running",  # or stopping: it doesn't wait
     ]
     message: str
     queue: str | None = None  # the ClusterQueue
@@ -102,13 +109,19 @@ class CohortStatus(Struct, frozen=True, kw_only=True):
 
 
 class QueueStatus(CohortStatus, frozen=True, kw_only=True):
-    admitting: bool  # false when stopped, or lacking a flavor or topology
+    admitting: bool  # false when stopped, or lacking a flavor, a topology or an active check
     active: int
     parked: int
-    running: int  # without the stopping
+    running: int  # without the stopping and the reserved
     stopping: int
     admitted_total: int
     evicted_total: dict[str, int]  # workloads of this queue, by reason
     preemptions_total: dict[str, int]  # victims of this queue's workloads, by reason
     wait_seconds_total: float  # from entering the queue to admission
     wait_buckets: dict[float, int]  # admissions by the least upper bound of their wait; not cumulative
+    reserved: int = 0
+    reserved_total: int = 0  # that got quota, whether or not they had to wait for checks
+    reservation_wait_seconds_total: float = 0.0  # from entering the queue to getting quota
+    reservation_wait_buckets: dict[float, int] = {}
+    checks_wait_seconds_total: float = 0.0  # from there to admission, for those that had to wait
+    checks_wait_buckets: dict[float, int] = {}

@@ -11,10 +11,11 @@ from shunter._arguments import checked
 from shunter._core import adoption, reasons, status
 from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
+from shunter._core.ignored import warn_of_ignored
 from shunter._core.reports import ReportCalls
 from shunter._kernels.cycle import diagnosis
 from shunter._kernels.persist import invariants
-from shunter._kernels.state import edits, requests
+from shunter._kernels.state import controllers, edits, requests
 from shunter._kernels.state.admissions import Admission, Decisions, Eviction
 from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.workloads import Slot
@@ -25,7 +26,7 @@ from shunter.model.frozen import FrozenMap
 from shunter.model.quantity import Amount, to_base
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
-from shunter.model.workloads import PodSet, Workload
+from shunter.model.workloads import PodSet, Workload, WorkloadStatus
 from shunter.results import CohortStatus, Forecast, QueueStatus, Reason, State
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Scheduler(ReportCalls):
         if isinstance(thing, Workload):
             ReportCalls.submit(self, thing)
         elif type(thing) in KINDS:
+            warn_of_ignored(self.config, thing)
             self._exclusively(lambda _: self._catalog.apply(thing), (), {})
         else:
             hint = "; turn a manifest into one with shunter.from_manifest" if isinstance(thing, Mapping) else ""
@@ -142,7 +144,7 @@ class Scheduler(ReportCalls):
 
     @exclusive
     def admission(self, key: str) -> Admission | None:
-        """What a running or stopping workload holds; None for one that waits."""
+        """What a reserved, running or stopping workload holds; None for one that waits."""
         return self._store.slot(key).admission
 
     @exclusive
@@ -160,8 +162,8 @@ class Scheduler(ReportCalls):
 
     @exclusive
     def running(self, queue: str) -> list[str]:
-        """The keys of a ClusterQueue's running and stopping workloads, in the order that they would be evicted."""
-        return [slot.key for slot in self._store.running_in(self._queue(queue))]
+        """The keys of a ClusterQueue's workloads that hold quota, in the order that they would be evicted."""
+        return [slot.key for slot in controllers.running_in(self._store, self._queue(queue))]
 
     @exclusive
     def objects(self, kind: type[T] | str) -> list[T]:
@@ -201,6 +203,11 @@ class Scheduler(ReportCalls):
         """A ClusterQueue's usage, borrowing, share and counts. Its cost doesn't depend on the number of workloads."""
         queue = self._queue(name)
         return status.queue_status(queue, self._store.waiting.n_waking(queue))
+
+    @exclusive
+    def workload_status(self, key: str) -> WorkloadStatus:
+        """What has happened to a workload: its admission, checks, readiness, backoff and time used."""
+        return status.workload_status(self._store.slot(key))
 
     @exclusive
     def cohort_status(self, name: str) -> CohortStatus:

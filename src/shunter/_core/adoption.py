@@ -17,6 +17,7 @@ Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None]  # count, usage, 
 def adopt(catalog: Catalog, workload: Workload) -> None:
     status, store = workload.status, catalog.store
     assert status is not None
+    status = status if catalog.config.controllers else status._without_controllers()
     if status.finished:
         return
     admission, done = None, status.reclaimable or None
@@ -30,7 +31,7 @@ def adopt(catalog: Catalog, workload: Workload) -> None:
             for each in status.assignments
         ]
         admission = build_admission(catalog, workload.key, status.queue, store.shape_for(workload, done), held)
-    requests.adopt(store, workload, done, admission)
+    requests.adopt(store, workload, status, done, admission)
 
 
 def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, held: Iterable[Held]) -> Admission:

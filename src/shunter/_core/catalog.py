@@ -1,17 +1,19 @@
 """The applied objects by name, and what each change to them means for the kernels."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from sys import float_info
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from shunter._core.compiler import compile_flavor, compile_limits
+from shunter._core.compiler import compile_checks, compile_flavor, compile_limits
 from shunter._core.settings import new_cycle, policy_of
 from shunter._kernels.quota.tree import QuotaNode
-from shunter._kernels.state import edits
+from shunter._kernels.state import controllers, edits
 from shunter._kernels.state.queues import Flavor, Queue
 from shunter._kernels.state.workloads import QueueBinding
 from shunter.errors import InvalidInputError, UnknownKeyError
+from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import LimitRange, Namespace, Node, Pod, Topology
 from shunter.model.config import Config
 from shunter.model.constraints import Selector
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
 
 MAX_COHORT_DEPTH = 100
 KINDS: tuple[type, ...] = (
-    Topology, Node, Pod, ResourceFlavor, Cohort, ClusterQueue, Namespace, LimitRange, LocalQueue, WorkloadPriorityClass,
+    Topology, Node, Pod, ResourceFlavor, AdmissionCheck, Cohort, ClusterQueue, Namespace, LimitRange, LocalQueue,
+    WorkloadPriorityClass,
 )  # fmt: skip
 
 
@@ -46,6 +49,7 @@ class Catalog:
         self._flavors: dict[str, Flavor] = {ANY_FLAVOR: compile_flavor(ResourceFlavor(ANY_FLAVOR))}
         self._selectors: dict[str, Selector] = {}  # of the queues that take only some namespaces
         self._queues_of_flavor = _Index()
+        self._queues_of_check = _Index()
         self._local_queues_of_queue = _Index()
         self._limit_ranges_of_namespace = _Index()
 
@@ -75,6 +79,7 @@ class Catalog:
             Node: self._node_changed,
             Pod: self._pod_changed,
             ResourceFlavor: self._flavor_changed,
+            AdmissionCheck: self._check_changed,
             Cohort: self._cohort_changed,
             ClusterQueue: self._queue_changed,
             Namespace: self._namespace_changed,
@@ -98,7 +103,16 @@ class Catalog:
             if name not in self._flavors:
                 flavor = self.objects[ResourceFlavor].get(name)
                 missing.append(("ResourceFlavor", name) if flavor is None else ("Topology", flavor.topology))
-        return missing
+        checks = self.objects[AdmissionCheck]
+        return missing + [("AdmissionCheck", rule.name) for rule in self.checks_of(queue) if rule.name not in checks]
+
+    def checks_of(self, queue: ClusterQueue | None) -> list[CheckRule]:
+        """Those that count."""
+        return [rule for rule in (queue.checks if queue else ()) if self.config.controllers or not rule.from_manifest]
+
+    def inactive_checks(self, queue: ClusterQueue) -> list[str]:
+        checks = [self.objects[AdmissionCheck].get(rule.name) for rule in self.checks_of(queue)]
+        return [check.name for check in checks if check and not check.active]
 
     def need_placer(self) -> "NodePlacer":
         if self.placer is None:
@@ -151,6 +165,10 @@ class Catalog:
         for queue in self._queues_of_flavor[name]:
             self._configure(self.queues[queue], self.objects[ClusterQueue][queue])
 
+    def _check_changed(self, name: str, old: AdmissionCheck | None, new: AdmissionCheck | None) -> None:
+        for queue in self._queues_of_check[name]:
+            self._configure(self.queues[queue], self.objects[ClusterQueue][queue], only_if_mended=True)
+
     def _cohort_named(self, name: str) -> QuotaNode:
         if name not in self.cohorts:
             self.cohorts[name] = QuotaNode(self.store.tree, name)
@@ -198,32 +216,42 @@ class Catalog:
             self._queues_of_flavor.discard(flavor, name)
         for flavor in _flavors_of(new) if new else ():
             self._queues_of_flavor.add(flavor, name)
+        for rule in self.checks_of(old):
+            self._queues_of_check.discard(rule.name, name)
+        for rule in self.checks_of(new):
+            self._queues_of_check.add(rule.name, name)
         self._selectors.pop(name, None)
         if new and new.namespaces is not None and new.namespaces != Selector():
             self._selectors[name] = new.namespaces
+        supervision = (queue.checks, queue.stopped, queue.draining, queue.exists)
         self._place(queue, new.cohort if new else None, new)
         self._configure(queue, new)
         if new is None:
             del self.queues[name]
-        self._rebind(None, name)
-        for key in self._local_queues_of_queue[name]:
-            self._rebind(self.objects[LocalQueue][key].namespace, self.objects[LocalQueue][key].name)
-        if queue.draining:
-            edits.watch_all(self.store, self.store.running_in(queue))
+        local_queues = [self.objects[LocalQueue][key] for key in self._local_queues_of_queue[name]]
+        bindings = [self._rebind(None, name), *(self._rebind(local.namespace, local.name) for local in local_queues)]
+        if supervision != (queue.checks, queue.stopped, queue.draining, queue.exists):
+            controllers.review_queue(self.store, queue, [binding for binding in bindings if binding])
 
-    def _configure(self, queue: Queue, spec: ClusterQueue | None) -> None:
-        exists = spec is not None
-        complete = spec is not None and not self.missing_for(spec)
+    def _configure(self, queue: Queue, spec: ClusterQueue | None, only_if_mended: bool = False) -> None:
+        """Compile a queue, and wake it."""
+        exists, was_admitting = spec is not None, queue.admitting
+        complete = spec is not None and not (self.missing_for(spec) or self.inactive_checks(spec))
         spec = spec or ClusterQueue(queue.name)
         groups = [
             (group.resources, [self._flavors[name] for name in group.flavors if name in self._flavors])
             for group in spec.quota
         ]
-        queue.configure(
-            policy_of(spec), groups, exists, complete and spec.stop_policy == "None", spec.stop_policy == "HoldAndDrain"
+        queue.configure(policy_of(spec), groups, exists, complete, spec.stop_policy)
+        sharing = self.config.usage_sharing is not None
+        queue.set_supervision(
+            *compile_checks(self.checks_of(spec), _flavors_of(spec), self.objects[AdmissionCheck]),
+            sharing and spec.usage_based,
+            sharing or self.config.readiness is not None,
         )
         self.store.waiting.list_queue(queue)
-        self.store.waiting.wake(queue)
+        if not only_if_mended or queue.admitting > was_admitting:
+            self.store.waiting.wake(queue)
 
     def _local_queue_changed(self, key: str, old: LocalQueue | None, new: LocalQueue | None) -> None:
         if old:
@@ -232,7 +260,24 @@ class Catalog:
             self._local_queues_of_queue.add(new.cluster_queue, key)
         local = new or old
         assert local is not None
+        if self.config.usage_sharing:
+            self._follow_usage(key, old, new, self.config.usage_sharing.weights)
         self._rebind(local.namespace, local.name)
+
+    def _follow_usage(
+        self, key: str, old: LocalQueue | None, new: LocalQueue | None, weights: Mapping[str, float]
+    ) -> None:
+        assert self.store.meter is not None
+        if new is None:
+            del self.store.meter.by_name[key]
+            return
+        usage = self.store.meter.open(key)
+        usage.weight = float(new.weight)
+        stated = new.consumed or new.sampled_at is not None
+        if stated and not (old and (old.consumed, old.sampled_at) == (new.consumed, new.sampled_at)):
+            total = sum(weights.get(resource, 1) * float(amount) for resource, amount in sorted(new.consumed.items()))
+            usage.consumed = min(total, float_info.max)
+            usage.sampled_at = usage.sampled_at if new.sampled_at is None else new.sampled_at
 
     def _namespace_changed(self, name: str, old: Namespace | None, new: Namespace | None) -> None:
         for binding in list(self.store.bindings.get(name, {}).values()):
@@ -259,9 +304,10 @@ class Catalog:
             if slot.workload.priority_class == name and slot.workload.priority is None:
                 edits.update(self.store, slot, slot.workload, slot.reclaimed)
 
-    def _rebind(self, namespace: str | None, name: str) -> None:
+    def _rebind(self, namespace: str | None, name: str) -> QueueBinding | None:
         if binding := self.store.bindings.get(namespace, {}).get(name):
             self._bind(binding)
+        return binding
 
     def local_queue_of(self, binding: QueueBinding) -> LocalQueue | None:
         return (
@@ -271,8 +317,7 @@ class Catalog:
     def _bind(self, binding: QueueBinding) -> None:
         """Point a binding at its queue. A workload without a namespace names a ClusterQueue, whatever its selector."""
         if binding.namespace is None:
-            queue = self.queues.get(binding.name)
-            edits.rebind(self.store, binding, queue, queue is not None, False, False)
+            edits.rebind(self.store, binding, self.queues.get(binding.name), "None", False, None)
             return
         local = self.local_queue_of(binding)
         spec = self.objects[ClusterQueue].get(local.cluster_queue) if local else None
@@ -284,9 +329,9 @@ class Catalog:
             self.store,
             binding,
             self.queues[spec.name] if spec else None,
-            bool(local and spec and local.stop_policy == "None"),
+            local.stop_policy if local else "None",
             not matches,
-            bool(local and local.stop_policy == "HoldAndDrain"),
+            self.store.meter.by_name[name_of(local)] if local and self.store.meter else None,
         )
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shunter._kernels.state.queues import Flavor
 from shunter._kernels.state.shapes import Shape
+from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import LimitRange
 from shunter.model.config import Config
 from shunter.model.matching import flavor_exclusion
@@ -51,6 +52,20 @@ def compile_limits(groups: Sequence[ResourceGroup]) -> Limits:
         for flavor, quotas in group.flavors.items()
         for resource, quota in quotas.items()
     }
+
+
+def compile_checks(
+    rules: Sequence[CheckRule], flavors: Sequence[str], known: Mapping[str, AdmissionCheck]
+) -> tuple[dict[str, tuple[frozenset[str] | None, bool]], frozenset[str]]:
+    """`Queue.checks` and `Queue.provisioned`, for a queue with these flavors."""
+    checks, provisioned = {}, frozenset[str]()
+    for rule in rules:
+        covered = frozenset(rule.flavors or flavors)
+        # Kueue asks no check of a workload that requests nothing, and so has no flavor.
+        checks[rule.name] = (covered if rule.flavors or rule.from_manifest else None, covered.issuperset(flavors))
+        if rule.name in known and known[rule.name].provisions:
+            provisioned |= covered
+    return checks, provisioned
 
 
 def compile_flavor(flavor: ResourceFlavor, placer: "NodePlacer | None" = None) -> Flavor:

@@ -7,16 +7,36 @@ from shunter._core.catalog import Catalog
 from shunter._kernels.cycle.cycle import Cycle
 from shunter._kernels.cycle.diagnosis import Diagnosis
 from shunter._kernels.state.workloads import Slot
-from shunter.errors import StateError
 from shunter.model.quantity import MAX_AMOUNT, format_quantity, from_base
 from shunter.model.queues import ANY_FLAVOR, ClusterQueue
 from shunter.results import Obstacle, Reason
 
+_CAUSES = {
+    "AdmissionCheck": ", as an admission check rejected it",
+    "RequeuingLimitExceeded": ", as its pods were too often not ready in time",
+    "MaximumExecutionTimeExceeded": ", as it ran past its time limit",
+}
+
 
 def explain(catalog: Catalog, slot: Slot) -> Reason:
+    if slot.state == "reserved":
+        return _awaiting_checks(slot)
     if slot.admission is not None and not (slot.growing and slot.state == "running"):
-        raise StateError(f"workload {slot.key!r} is {slot.state}, not waiting")
-    return _kept_out(catalog, slot) or _does_not_start(catalog.cycle, slot)
+        return Reason(code="running", message=f"it is {slot.state}", queue=slot.admission.queue)
+    reason = _kept_out(catalog, slot) or _does_not_start(catalog.cycle, slot)
+    if reason.code in ("queued", "needs-preemption") and (unready := catalog.store.unready):
+        others = f" and {len(unready) - 1:,} more" if len(unready) > 1 else ""
+        message = f"admission is blocked until the pods of {min(unready)}{others} are ready"
+        if reason.code == "queued" or catalog.store.blocked:
+            return Reason(code="awaiting-ready-pods", message=message, queue=reason.queue)
+    return reason
+
+
+def _awaiting_checks(slot: Slot) -> Reason:
+    assert slot.admission is not None and slot.supervision is not None
+    checks = [f"{name} ({state})" for name, state in (slot.supervision.checks or {}).items() if state != "Ready"]
+    what = f"the admission check{'s' * (len(checks) > 1)} {', '.join(checks)}" if checks else "room on the nodes"
+    return Reason(code="awaiting-checks", message=f"it holds quota, and waits for {what}", queue=slot.admission.queue)
 
 
 def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
@@ -27,7 +47,8 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
     spec = catalog.objects[ClusterQueue].get(name) if name else None
     reason = partial(Reason, queue=name)
     if not workload.active:
-        return reason(code="deactivated", message="the workload is deactivated")
+        cause = slot.supervision and slot.supervision.deactivated
+        return reason(code="deactivated", message="the workload is deactivated" + _CAUSES.get(cause or "", ""))
     if workload.gate is not None:
         return reason(code="gated", message=f"the workload is gated: {workload.gate}")
     if spec is None:
@@ -39,6 +60,9 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
     if lacking := catalog.missing_for(spec):
         message = f"ClusterQueue {name} is inactive: {_absent(lacking)}"
         return reason(code="queue-inactive", message=message, missing=tuple(lacking), permanent=True)
+    if inactive := catalog.inactive_checks(spec):
+        message = f"ClusterQueue {name} is inactive: AdmissionCheck {inactive[0]!r} isn't active"
+        return reason(code="queue-inactive", message=message)
     for queue in (local, spec):
         if queue and queue.stop_policy != "None":
             message = f"{type(queue).__name__} {queue.name} is stopped ({queue.stop_policy})"
@@ -48,6 +72,8 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
         return reason(code="namespace-mismatch", message=message, permanent=True)
     if slot.shape.violations:
         return reason(code="invalid-resources", message="; ".join(slot.shape.violations), permanent=True)
+    if slot.state == "backoff":
+        return reason(code="backoff", message="it waits before it is tried again", expected_start=slot.not_before)
     if slot.not_before is not None:
         return reason(code="not-before", message=f"it may not return before the time {slot.not_before}")
     return None

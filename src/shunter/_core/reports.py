@@ -1,16 +1,27 @@
-"""The Scheduler's calls by which a host asks for an eviction, or reports what it could not carry out."""
+"""The Scheduler's calls by which a host asks for an eviction, or reports on a workload that holds quota."""
 
 import math
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any, get_args
 
 from shunter._arguments import checked
 from shunter._core.calls import exclusive
+from shunter._core.catalog import Catalog
 from shunter._kernels.core import Core
-from shunter._kernels.state import requests
-from shunter.model.validation import seconds
+from shunter._kernels.state import controllers, requests
+from shunter.errors import InvalidInputError, StateError, UnknownKeyError
+from shunter.model.checks import AdmissionCheck, CheckState
+from shunter.model.validation import duration, flag, one_of, seconds, text
+from shunter.model.wording import did_you_mean
+from shunter.model.workloads import WorkloadStatus
 
 
 class ReportCalls(Core):
     """An eviction begins in a cycle or with `evict`, and ends with `release` or `eviction_failed`."""
+
+    _catalog: Catalog
 
     @exclusive
     def evict(self, key: str, *, not_before: float | None = None) -> None:
@@ -29,7 +40,48 @@ class ReportCalls(Core):
         requests.undo_admission(self._store, self._store.slot(key))
 
     @exclusive
+    def report_check(
+        self,
+        key: str,
+        check: str,
+        state: CheckState,
+        now: float,
+        *,
+        retry_after: float | timedelta | None = None,
+        node_selectors: Mapping[str, Mapping[str, str]] | None = None,
+    ) -> None:
+        """Answer an admission check for a workload that holds quota. The next cycle reports what came of it.
+
+        "Ready" from all its checks admits it, "Retry" evicts it (`retry_after` seconds later) and "Rejected"
+        deactivates it. `node_selectors`, by pod set, confine its pods to the nodes that the check has provisioned.
+        An answer for a workload that has lost its quota meanwhile is ignored.
+        """
+        slot, where = self._store.slot(key), f"workload {key!r}"
+        known = {*self._catalog.objects[AdmissionCheck], *((slot.supervision and slot.supervision.checks) or ())}
+        if checked("check", text, check) not in known:
+            raise UnknownKeyError(f"there is no AdmissionCheck {check!r}{did_you_mean(check, known)}")
+        checked(f"{where}: state", partial(one_of, get_args(CheckState)), state)
+        delay = 0 if retry_after is None else checked(f"{where}: retry_after", duration, retry_after)
+        if node_selectors is not None:
+            node_selectors = checked(where, _node_selectors, node_selectors)
+            if unknown := node_selectors.keys() - {pod_set.name for pod_set in slot.workload.pod_sets}:
+                raise InvalidInputError(f"{where}: node_selectors: it has no pod set {min(unknown)!r}")
+        controllers.report_check(self._store, slot, check, state, checked("now", seconds, now), delay, node_selectors)
+
+    @exclusive
+    def report_ready(self, key: str, now: float, ready: bool = True) -> None:
+        """Report that all pods of an admitted workload are ready, or that they no longer are."""
+        slot = self._store.slot(key)
+        if slot.state not in ("running", "stopping"):
+            raise StateError(f"workload {key!r} is {slot.state}, not running, so its pods can't be ready")
+        controllers.report_ready(self._store, slot, checked("now", seconds, now), checked("ready", flag, ready))
+
+    @exclusive
     def next_deadline(self) -> float | None:
-        """The earliest time at which a released workload may return, or None. Cycle again then."""
+        """When the next timeout, time limit, backoff or `not_before` ends, or None. Cycle again then."""
         time = self._store.timers.earliest()
         return time if time < math.inf else None
+
+
+def _node_selectors(value: Any) -> Mapping[str, Mapping[str, str]]:
+    return WorkloadStatus(node_selectors=value).node_selectors

@@ -1,6 +1,7 @@
 """A Config and Kueue's policies as the kernels take them."""
 
-from functools import partial
+from functools import lru_cache, partial
+from math import inf
 from typing import Any
 
 from shunter._core.compiler import compile_shape
@@ -11,8 +12,10 @@ from shunter._kernels.preempt.classical import ClassicalSearch
 from shunter._kernels.preempt.fair import FairSearch
 from shunter._kernels.state.queues import Reach, Strategy
 from shunter._kernels.state.store import Store
-from shunter.model.config import Config
+from shunter._kernels.state.usage import UsageMeter
+from shunter.model.config import Config, UsageSharing
 from shunter.model.improvements import IMPROVEMENTS
+from shunter.model.quantity import from_base
 from shunter.model.queues import ClusterQueue
 from shunter.model.validation import MAX_INT32
 
@@ -52,14 +55,39 @@ def _rules_of(config: Config) -> dict[str, bool]:
         "ignore_undeclared": config.ignore_undeclared,
         "slices": config.gate("ElasticJobsViaWorkloadSlices"),
         "slices_keep_nodes": config.gate("ElasticJobsViaWorkloadSlicesWithTAS"),
+        "controllers": config.controllers,
         **{name.replace("-", "_"): name in config.improvements for name in IMPROVEMENTS},
     }
+
+
+def _readiness_of(config: Config) -> dict[str, float]:
+    """The fields of `ReadinessRules`."""
+    wait = config.readiness
+    timeout = wait.timeout if wait else inf
+    return {
+        "timeout": timeout,
+        "recovery_timeout": timeout if not wait or wait.recovery_timeout is None else wait.recovery_timeout or inf,
+        "backoff_base": wait.backoff_base if wait else 0,
+        "backoff_max": wait.backoff_max if wait else 0,
+        "backoff_limit": inf if not wait or wait.backoff_limit is None else wait.backoff_limit,
+        "block": bool(wait and wait.block),
+        "order_by_eviction": bool(wait and wait.order_by == "Eviction"),
+    }
+
+
+def _meter_of(sharing: UsageSharing) -> UsageMeter:
+    @lru_cache
+    def unit_weight(resource: str) -> float:
+        return sharing.weights.get(resource, 1) * float(from_base(resource, 1))
+
+    return UsageMeter(sharing.half_life, sharing.interval, unit_weight)
 
 
 def new_cycle(config: Config) -> Cycle:
     """An empty scheduler's kernels. Its order of heads and its victim search are chosen here, once."""
     rules = _rules_of(config)
-    store = Store(rules, partial(compile_shape, config))
+    meter = _meter_of(config.usage_sharing) if config.usage_sharing else None
+    store = Store(rules, _readiness_of(config), meter, partial(compile_shape, config))
     if config.fair_sharing is None:
         return Cycle(store, HeadOrder(), ClassicalSearch(rules))
     return Cycle(store, Tournament(rules), FairSearch(rules))

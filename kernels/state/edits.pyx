@@ -135,7 +135,8 @@ def rebind(
     cdef bint stopped = stop_policy != "None", draining = stop_policy == "HoldAndDrain"
     cdef bint open = queue is not None and not stopped, is_lane = queue is not None and queue.usage_based
     cdef bint moved = queue is not binding.queue or open != binding.open
-    cdef bint differs = moved or stopped != binding.stopped or draining != binding.draining or usage is not binding.usage
+    cdef bint differs = moved or usage is not binding.usage
+    differs |= stopped != binding.stopped or draining != binding.draining
     binding.stopped, binding.draining, binding.usage = stopped, draining, usage
     if moved or barred != binding.barred or is_lane != binding.is_lane:
         slots = [(slot, moved or is_active(slot)) for slot in store.table.bound_to(binding)]

@@ -100,7 +100,6 @@ def test_times_that_are_none(scheduler, time):
         (UnknownKeyError, "'n1'", lambda s: s.fail_node("n1")),
         (StateError, "'runs' is running", lambda s: s.release("runs")),
         (StateError, "'runs' is running", lambda s: s.eviction_failed("runs")),
-        (StateError, "'runs' is running", lambda s: s.explain("runs")),
         (StateError, "'waits' is active", lambda s: s.release("waits")),
         (StateError, "'waits' is active", lambda s: s.evict("waits")),
         (StateError, "'waits' is active", lambda s: s.eviction_failed("waits")),

@@ -1,5 +1,6 @@
 import io
 import json
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,14 @@ from manifest_builders import FLAVOR, queue, workload
 from typer.testing import CliRunner
 
 from shunter import (
+    AdmissionCheck,
     ClusterQueue,
+    Config,
     InvalidInputError,
     Namespace,
     Node,
     PodSet,
+    PodsReady,
     Preemption,
     Recorder,
     Replayer,
@@ -126,6 +130,34 @@ def test_a_recording_replays_to_the_same_state(tmp_path):
     assert plain.keys("running") == ["high"]
     assert replayer.scheduler.snapshot() == recorder.snapshot() == plain.snapshot()
     assert replay(tmp_path / "log").exit_code == 0
+
+
+def test_a_recording_of_checks_and_timers_replays(tmp_path):
+    with Recorder(tmp_path / "log", Config(pods_ready=PodsReady(10, backoff_base=5))) as recorder:
+        recorder.apply(AdmissionCheck("budget"))
+        recorder.apply(ClusterQueue("q", {"gpu": 2}, checks=["budget"]))
+        for key in "ab":
+            recorder.submit(Workload(key, "q", {"gpu": 1}, time_limit=timedelta(seconds=30), payload=b"\xff"))
+        recorder.settle(0)
+        recorder.report_check("a", "budget", "Ready", 1, node_selectors={"main": {"pool": "new"}})
+        recorder.report_check("b", "budget", "Retry", 1, retry_after=timedelta(seconds=3))
+        recorder.report_ready("a", 2)
+        recorder.settle(4)
+        recorder.release("b", 5)
+        assert recorder.settle(31).deactivated == {"a": "MaximumExecutionTimeExceeded"}
+        recorder.finish("a", now=32)
+    replayer = Replayer()
+    for line in (tmp_path / "log").read_text().splitlines():
+        replayer.feed(json.loads(line))
+    assert replayer.scheduler.snapshot() == recorder.snapshot()
+    assert replay(tmp_path / "log").exit_code == 0
+
+
+def test_the_clock_of_version_1_may_go_back():
+    replayer = configured(version=1)
+    for event in [CYCLE, *SETUP, {"op": "cycle", "at": 5}]:
+        replayer.feed(event)
+    assert replayer.scheduler.admission("default/a").at == 5
 
 
 def test_a_recording_can_start_from_a_running_scheduler(tmp_path):

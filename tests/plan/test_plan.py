@@ -140,7 +140,10 @@ def test_a_closed_pipe_is_silent():
 
 def test_the_manual_shows_real_output(run):
     lab = ROOT / "examples/lab"
-    assert run("plan", lab / "cluster", "--with", lab / "changes").stdout in (ROOT / "docs/plan.md").read_text()
+    assert (
+        run("plan", lab / "cluster", "--with", lab / "changes/hotfix.yaml").stdout
+        in (ROOT / "docs/plan.md").read_text()
+    )
 
 
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])

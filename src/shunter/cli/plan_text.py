@@ -18,6 +18,11 @@ _EVICTION_REASONS = {
     "Deactivated": "it is deactivated",
     "ClusterQueueStopped": "its ClusterQueue is being drained",
     "LocalQueueStopped": "its LocalQueue is being drained",
+    "AdmissionCheck": "an admission check asks for a retry",
+    "PodsReadyTimeout": "its pods are not ready in time",
+    "DeactivatedDueToAdmissionCheck": "an admission check has rejected it, which deactivates it",
+    "DeactivatedDueToMaximumExecutionTimeExceeded": "its time is up, which deactivates it",
+    "DeactivatedDueToRequeuingLimitExceeded": "its pods have too often not been ready in time, which deactivates it",
     JOB_CHANGED: "the edit of its job stops it",
 }
 _MAX_INDENT = 8
@@ -36,6 +41,21 @@ def print_plan(page: Page, run: DryRun) -> None:
             admission = outcome.admitted[key]
             page.line(f"{key} in {admission.queue}" + (f", replacing {replaces[key]}" if key in replaces else ""))
             print_admission(page, run, admission, indent=4)
+    if outcome.reserved:
+        page.heading(f"Would get quota, and wait for admission checks ({len(outcome.reserved):,})", "green")
+        for key in page.some(outcome.reserved):
+            page.line(f"{key} in {outcome.reserved[key].queue}: {run.reason(key).message}")
+            print_admission(page, run, outcome.reserved[key], indent=4)
+    if outcome.unreserved:
+        page.heading(f"Would give up their quota before starting ({len(outcome.unreserved):,})", "yellow")
+        page.line(f"{page.names(list(outcome.unreserved))}, as their queue is stopped")
+    still_reserved = (
+        [] if run.before else [key for key in run.scheduler.keys("reserved") if key not in outcome.reserved]
+    )
+    if still_reserved:
+        page.heading(f"Have quota, and wait for admission checks ({len(still_reserved):,})", "yellow")
+        for key in page.some(still_reserved):
+            page.line(f"{key}: {run.reason(key).message}")
     evictions = [
         f"{key} for {victim.by}, {PREEMPTION_REASONS[victim.reason]}" for key, victim in outcome.preempted.items()
     ] + [f"{key}, as {_EVICTION_REASONS.get(reason, reason)}" for key, reason in outcome.evicted.items()]
@@ -54,7 +74,7 @@ def print_plan(page: Page, run: DryRun) -> None:
                 page.line(page.names(keys) + (f" in {queue}" if queue else ""))
                 for cause in causes(waiting[keys[0]]):
                     page.line(cause, indent=4)
-    if not (outcome.admitted or evictions or waiting):
+    if not (outcome.admitted or outcome.reserved or still_reserved or evictions or waiting):
         page.heading("Nothing would start, be evicted or wait" + (" because of the change." if run.before else "."))
     if run.changed_quota:
         page.heading("Quota that changes" if run.before else "Quota afterwards")

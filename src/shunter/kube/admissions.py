@@ -10,7 +10,7 @@ from shunter.model.checks import CheckState
 from shunter.model.cluster import HOSTNAME
 from shunter.model.fields import Fields
 from shunter.model.frozen import EMPTY
-from shunter.model.validation import amounts, one_of, tuple_of
+from shunter.model.validation import Rule, amounts, one_of, tuple_of
 from shunter.model.workloads import PodSet, PodSetAssignment, WorkloadStatus
 
 _NOTHING = WorkloadStatus()
@@ -28,7 +28,7 @@ _HISTORY = frozenset(
 )
 _ASSIGNMENT_FIELDS = ("count", "delayedTopologyRequest", "flavors", "name", "resourceUsage", "topologyAssignment")
 
-check_state = partial(one_of, get_args(CheckState))
+check_state: Rule = partial(one_of, get_args(CheckState))
 
 
 def read_status(manifest: Manifest, pod_sets: Sequence[PodSet]) -> WorkloadStatus | None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shunter._core.catalog import KINDS
 from shunter.kube import dra, openshift
 from shunter.kube.derivation import Deriver, label_of
 from shunter.kube.documents import Document, read_documents
@@ -114,7 +113,6 @@ class _Assembly:
         cluster.objects += [as_stored(Namespace(name)) for name in sorted(unlisted)]
         cluster.warnings = _gathered(entries) + dangling_references(cluster.objects)
         cluster.warnings += unknown_namespaces(cluster.objects, unlisted)
-        cluster.objects = [item for item in cluster.objects if type(item) in KINDS]
 
     def _file(self, entry: Entry) -> bool:
         """Sort an entry under its kind, and say whether it may need a Workload."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shunter.scheduler import Admission, Eviction
+    from shunter.scheduler import Admission, Decisions, Eviction
 
 Json = dict[str, Any]
 
@@ -23,12 +23,12 @@ def preempted_json(victims: Iterable["Eviction"]) -> Json:
     return {victim.key: {"by": victim.by, "reason": victim.reason} for victim in victims}
 
 
-def decisions_json(decisions: Any) -> Json:
+def decisions_json(decisions: "Decisions") -> Json:
     """The members that only checks, timers and holds can fill are left out while they are empty."""
     rare = {
-        "reserved": {admission.key: admission_json(admission) for admission in getattr(decisions, "reserved", ())},
-        "deactivated": dict(getattr(decisions, "deactivated", ())),
-        "unreserved": dict(getattr(decisions, "unreserved", ())),
+        "reserved": {admission.key: admission_json(admission) for admission in decisions.reserved},
+        "deactivated": dict(decisions.deactivated),
+        "unreserved": dict(decisions.unreserved),
     }
     return {
         "admitted": {admission.key: admission_json(admission) for admission in decisions.admitted},

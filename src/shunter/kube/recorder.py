@@ -5,10 +5,11 @@ import warnings
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self, TextIO, TypeVar, cast
+from typing import Any, Self, TextIO, TypeVar
 
 from shunter._core import snapshots
 from shunter.errors import InvalidInputError, ShunterError, ShunterWarning
@@ -86,14 +87,14 @@ class Recorder(Scheduler):
         call = partial(super().update, key, priority=priority, queue=queue, active=active)
         self._record(call, "update", workload=key, priority=priority, queue=queue, active=active)
 
-    def finish(self, key: str) -> None:
-        self._record(partial(super().finish, key), "finish", workload=key)
+    def finish(self, key: str, now: float | None = None) -> None:
+        self._record(partial(super().finish, key, now), "finish", workload=key, at=now)
 
     def delete(self, key: str) -> None:
         self._record(partial(super().delete, key), "delete", kind="Workload", name=key)
 
-    def release(self, key: str) -> None:
-        self._record(partial(super().release, key), "release", workload=key)
+    def release(self, key: str, now: float | None = None) -> None:
+        self._record(partial(super().release, key, now), "release", workload=key, at=now)
 
     def evict(self, key: str, *, not_before: float | None = None) -> None:
         self._record(partial(super().evict, key, not_before=not_before), "evict", workload=key, notBefore=not_before)
@@ -119,10 +120,10 @@ class Recorder(Scheduler):
         state: CheckState,
         now: float,
         *,
-        retry_after: float | None = None,
+        retry_after: float | timedelta | None = None,
         node_selectors: Mapping[str, Mapping[str, str]] | None = None,
     ) -> None:
-        report = cast(Any, super()).report_check
+        report = super().report_check
         call = partial(report, key, check, state, now, retry_after=retry_after, node_selectors=node_selectors)
         updates = None
         if isinstance(node_selectors, Mapping):
@@ -131,7 +132,7 @@ class Recorder(Scheduler):
         self._record(call, "check", workload=key, at=now, **answer)
 
     def report_ready(self, key: str, now: float, ready: bool = True) -> None:
-        call = partial(cast(Any, super()).report_ready, key, now, ready)
+        call = partial(super().report_ready, key, now, ready)
         self._record(call, "podsReady", workload=key, at=now, ready=ready)
 
     def fail_node(self, name: str) -> Decisions:

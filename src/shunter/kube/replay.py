@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,7 +18,6 @@ from shunter.model.codec import decode
 from shunter.model.config import Config, to_config
 from shunter.model.fields import Fields, warn
 from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text
-from shunter.results import State
 from shunter.scheduler import Scheduler
 
 __all__ = ["Replayer"]
@@ -84,12 +83,16 @@ class Replayer:
                 self.scheduler.remove(kind, name)
 
     def _finish(self, event: Fields) -> None:
-        with suppress(UnknownKeyError):
-            self.scheduler.finish(_key(event))
+        self._stopped(self.scheduler.finish, event)
 
     def _release(self, event: Fields) -> None:
+        self._stopped(self.scheduler.release, event)
+
+    def _stopped(self, report: Callable[[str, float | None], None], event: Fields) -> None:
+        at = event.get("at", timestamp) if self._version > 1 else None
         with suppress(UnknownKeyError):
-            self.scheduler.release(_key(event))
+            report(_key(event), at)
+            self._now = self._now if at is None else at
 
     def _reclaim(self, event: Fields) -> None:
         self.scheduler.reclaim(_key(event), event.need("count", count), event.get("podSet", text))
@@ -110,8 +113,7 @@ class Replayer:
         now, answer = self._time(event), Fields(event.raw)
         selectors = read_node_selectors(answer)
         warn("event", answer.notes)
-        scheduler: Any = self.scheduler
-        scheduler.report_check(
+        self.scheduler.report_check(
             _key(event),
             event.need("check", text),
             event.need("state", check_state),
@@ -123,8 +125,7 @@ class Replayer:
 
     def _pods_ready(self, event: Fields) -> None:
         now = self._time(event)
-        scheduler: Any = self.scheduler
-        scheduler.report_ready(_key(event), now, event.get("ready", flag) is not False)
+        self.scheduler.report_ready(_key(event), now, event.get("ready", flag) is not False)
         self._now = now
 
     def _fail_node(self, event: Fields) -> Json:
@@ -135,7 +136,7 @@ class Replayer:
 
     def _cycle(self, event: Fields) -> Json:
         fail_admissions, fail_evictions = event.get("failAdmissions", flag), event.get("failEvictions", flag)
-        now = self._time(event)
+        now = self._time_of_cycles(event)
         decisions = self.scheduler.cycle(now)
         self._now = now
         result = decisions_json(decisions)
@@ -151,17 +152,23 @@ class Replayer:
         return result
 
     def _settle(self, event: Fields) -> Json:
-        now = self._time(event)
+        now = self._time_of_cycles(event)
         result = decisions_json(self.scheduler.settle(now, event.get("maxCycles", count) or MAX_INT32))
         self._now = now
         return result
 
     def _pending(self, event: Fields) -> Json:
-        keys: Any = self.scheduler.keys
+        keys = self.scheduler.keys
         result = {"active": sorted(keys("active")), "inadmissible": sorted(keys("parked"))}
-        if "backoff" in get_args(State) and (backoff := keys("backoff")):
+        if backoff := keys("backoff"):
             result["backoff"] = sorted(backoff)
         return result
+
+    def _time_of_cycles(self, event: Fields) -> float:
+        now = self._time(event)
+        if self._version == 1:  # Its clock could go back.
+            self.scheduler._store.rewind(now)
+        return now
 
     def _time(self, event: Fields) -> float:
         at = event.get("at", timestamp)

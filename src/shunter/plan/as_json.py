@@ -12,8 +12,11 @@ def plan_json(run: DryRun) -> Json:
     outcome = run.outcome
     return {
         "admitted": {key: admission_json(admission) for key, admission in outcome.admitted.items()},
+        "reserved": {key: admission_json(admission) for key, admission in outcome.reserved.items()},
         "preempted": preempted_json(outcome.preempted.values()),
         "evicted": outcome.evicted,
+        "deactivated": outcome.deactivated,
+        "unreserved": outcome.unreserved,
         "replaced": outcome.replaced,
         "pending": {key: _reason(reason) for key, reason in run.newly_waiting.items()},
         "loop": outcome.loop,

@@ -40,30 +40,23 @@ class CarryOver:
         earlier = before.workloads[key]
         if workload.created is None:
             workload = replace(workload, created=earlier.created)
-        status = workload.status or _NO_STATUS
-        admission = before.scheduler.admission(key) if key in before.scheduler else None
-        if admission is not None and _without_overhead(workload) == _without_overhead(earlier):
+        status, holds_quota = workload.status or _NO_STATUS, self._holds_quota(key)
+        if key in before.outcome.moved:
+            status = before.scheduler.workload_status(key)
+            status = replace(status, ready=True) if key in before.outcome.admitted else status
+        if key in before.outcome.deactivated:
+            workload = replace(workload, active=False)
+        if holds_quota and _without_overhead(workload) == _without_overhead(earlier):
             workload = replace(workload, pod_sets=earlier.pod_sets)  # A new RuntimeClass changes no running pod.
-        if admission is None or not _keeps_running(earlier, workload):
-            self.restarted.update([key] if admission else [])
-            if status.queue is None:
-                return workload
-            status = replace(
-                status, queue=None, assignments=(), admitted_at=None, evicted=False, unhealthy_nodes=(), reserved=False
-            )
-        elif key in before.outcome.admitted:
-            status = replace(
-                status,
-                queue=admission.queue,
-                assignments=admission.pod_sets,
-                admitted_at=admission.at,
-                evicted=False,
-                unhealthy_nodes=(),
-            )
+        if holds_quota and not _keeps_running(earlier, workload):
+            self.restarted.add(key)
+            status = _NO_STATUS
         if self._lost or self._tainted:
             hosts = dict.fromkeys([*status.unhealthy_nodes, *self._hosts_lost(workload.pod_sets, status)])
             status = replace(status, unhealthy_nodes=list(hosts))
-        return workload if status == (workload.status or _NO_STATUS) else replace(workload, status=status)
+        if status == (workload.status or _NO_STATUS):
+            return workload
+        return replace(workload, status=None if status == _NO_STATUS else status)
 
     def _hosts_lost(self, pod_sets: Sequence[PodSet], status: WorkloadStatus) -> Iterator[str]:
         """Those of its hosts where its pods would end. Kueue then moves them or, if it can't, evicts the workload."""

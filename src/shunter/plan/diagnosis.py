@@ -22,7 +22,7 @@ _KINDS = {kind.lower() for kind in (*JOB_KINDS, "Pod", "Workload")}
 @dataclass
 class Diagnosis:
     key: str
-    verdict: Literal["finished", "replaced", "running", "would-start", "waiting", "never"]
+    verdict: Literal["finished", "replaced", "running", "would-start", "reserved", "waiting", "never"]
     admission: Admission | None = None
     victims: list[str] = field(default_factory=list)  # whom it would evict
     eviction: Eviction | None = None  # if it would be a victim itself
@@ -57,9 +57,9 @@ def find_key(cluster: Cluster, name: str, namespace: str | None = None) -> str:
                     "or the Configuration excludes its kind or its namespace"
                 )
         hint = did_you_mean(wanted, spelled.values()) or (
-            f"; they have {', '.join(sorted(live))}" if 0 < len(live) <= _MAX_LISTED else ""
+            f"; there are only {', '.join(sorted(live))}" if 0 < len(live) <= _MAX_LISTED else ""
         )
-        raise UnknownKeyError(f"the files have no workload, and no job managed by Kueue, named {show(wanted)}{hint}")
+        raise UnknownKeyError(f"there is no workload, and no job managed by Kueue, named {show(wanted)}{hint}")
     return chosen[0]
 
 
@@ -69,6 +69,8 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
         return Diagnosis(key, "replaced" if key in outcome.replaced else "finished")
     victims = sorted(victim for victim, eviction in outcome.preempted.items() if eviction.by == key)
     if (admission := scheduler.admission(key)) is not None:
+        if scheduler.state(key) == "reserved":
+            return Diagnosis(key, "reserved", admission, victims, outcome.preempted.get(key), run.reason(key))
         verdict: Literal["would-start", "running"] = "would-start" if key in outcome.admitted else "running"
         return Diagnosis(key, verdict, admission, victims, outcome.preempted.get(key))
     reason = run.reason(key)

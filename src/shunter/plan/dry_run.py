@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.kube.cluster_files import Cluster
+from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Topology
 from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from shunter.model.wording import did_you_mean
 from shunter.model.workloads import Workload, WorkloadPriorityClass, WorkloadStatus
 from shunter.plan.carry_over import CarryOver
 from shunter.plan.settling import Outcome, just_after, settle
+from shunter.plan.times import moment
 from shunter.results import CohortStatus, Reason
 from shunter.scheduler import Scheduler
 
@@ -53,7 +55,7 @@ class DryRun:
             self.workloads[workload.key] = workload
         if loaded is None:
             self._load()
-        self.outcome: Outcome = settle(self.scheduler, max(just_after(now), at or 0))
+        self.outcome: Outcome = settle(self.scheduler, just_after(now), until=at)
         self.outcome.evicted |= dict.fromkeys(sorted(carry_over.restarted if carry_over else ()), JOB_CHANGED)
 
     def _load(self) -> None:
@@ -68,7 +70,7 @@ class DryRun:
 
     @cached_property
     def waiting(self) -> dict[str, Reason]:
-        keys = [key for state in ("active", "parked", "held") for key in self.scheduler.keys(state)]
+        keys = [key for state in ("active", "parked", "backoff", "held") for key in self.scheduler.keys(state)]
         # Many workloads ask for the same thing, and get the same answer unless their age decides whom they evict.
         by_age = {
             name for name, queue in self.queues.items() if queue.preemption.within_queue == "LowerOrNewerEqualPriority"
@@ -105,6 +107,9 @@ class DryRun:
             return replace(reason, message=self.cluster.obstacles[key], permanent=True)
         if reason.code == "no-fit" and reason.permanent:
             return self._even_when_idle(self.workloads[key]) or reason
+        if reason.code in ("backoff", "not-before") and (time := self.scheduler.workload_status(key).not_before):
+            why = "is backing off after an eviction" if reason.code == "backoff" else "may not return"
+            return replace(reason, message=f"it {why} until {moment(time)}")
         if reason.missing:
             return replace(reason, message=reason.message + "".join(map(self._suggestion, reason.missing)))
         return reason
@@ -140,7 +145,7 @@ class DryRun:
         """By kind, then namespace."""
         names: dict[str, dict[str, set[str]]] = {}
         for item in self.cluster.objects:
-            if isinstance(item, ClusterQueue | LocalQueue | ResourceFlavor | Topology):
+            if isinstance(item, ClusterQueue | LocalQueue | ResourceFlavor | Topology | AdmissionCheck):
                 names.setdefault(type(item).__name__, {}).setdefault(getattr(item, "namespace", ""), set()).add(
                     item.name
                 )

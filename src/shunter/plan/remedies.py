@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
+from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Node, Topology
 from shunter.model.constraints import Toleration, untolerated
 from shunter.model.quantity import format_quantity, multiply
@@ -19,7 +20,8 @@ from shunter.model.workloads import PodSet, TopologyRequest, Workload
 from shunter.plan.dry_run import DryRun
 from shunter.plan.holders import each_holder
 from shunter.plan.more_quota import more_quota
-from shunter.plan.trials import Ending, Remedy, Trials
+from shunter.plan.times import moment
+from shunter.plan.trials import Ending, Readying, Remedy, Trials, Until
 from shunter.results import Reason
 
 _MAX_OF_A_KIND = 3
@@ -43,6 +45,7 @@ def _single_changes(trials: Trials) -> Iterator[Remedy]:
     run, workload, reason = trials.run, trials.workload, trials.reason
     if (queue := _competing_in(trials)) is None:
         yield from _verified(trials, "other", _ways_in(run, workload, trials.queue, reason))
+        yield from _verified(trials, "wait", _delays(trials))
         return
     yield from more_quota(trials, queue)
     yield from _higher_priority(trials, workload)
@@ -92,6 +95,7 @@ def _stepping_stones(trials: Trials) -> Iterator[Candidate]:
     run, workload, reason = trials.run, trials.workload, trials.reason
     if (queue := _competing_in(trials)) is None:
         yield from _ways_in(run, workload, trials.queue, reason)
+        yield from _delays(trials)
         return
     yield from _looser_constraints(run, workload, queue, reason)
     yield from _smaller_pods(run, workload, reason)
@@ -163,6 +167,17 @@ def _waiting(trials: Trials) -> Iterator[Remedy]:
     holders = _holders(trials)
     if found := trials.smallest(lambda count: Ending(holders[:count]), range(1, len(holders) + 1), len(trials.ahead)):
         yield Remedy("wait", f"wait for {_named(holders[: found[0]])} to end", found[1])
+
+
+def _delays(trials: Trials) -> Iterator[Candidate]:
+    """For a workload that waits for something other than room."""
+    scheduler, code = trials.scheduler, trials.reason.code
+    if code in ("backoff", "not-before") and (time := scheduler.workload_status(trials.key).not_before) is not None:
+        yield f"wait until {moment(time)}", Until(time)
+    running = scheduler.keys("running") if code == "awaiting-ready-pods" else []
+    if late := [key for key in running if not scheduler.workload_status(key).ready]:
+        who = " and ".join(late) if len(late) <= 2 else f"{len(late):,} workloads"
+        yield f"wait for the pods of {who} to be ready", Readying(late)
 
 
 def _flavors(run: DryRun, queue: ClusterQueue) -> list[ResourceFlavor]:
@@ -282,6 +297,9 @@ def _ways_in(run: DryRun, workload: Workload, queue: ClusterQueue | None, reason
     if reason.code in ("missing-queue", "namespace-mismatch", "queue-inactive"):
         for name in get_close_matches(workload.queue, nearby.keys() - {workload.queue}, n=_MAX_OF_A_KIND, cutoff=0):
             yield f"submit it to the queue {name}", replace(workload, queue=name)
+    inactive = {item.name: item for item in run.scheduler.objects(AdmissionCheck) if not item.active}
+    for name in (rule.name for rule in (queue.checks if queue else ()) if rule.name in inactive):
+        yield f"make the AdmissionCheck {name} active", replace(inactive[name], active=True)
     for kind, name in reason.missing:
-        if kind == "ResourceFlavor":
-            yield f"create the ResourceFlavor {name}", ResourceFlavor(name)
+        if kind in ("ResourceFlavor", "AdmissionCheck") and name not in inactive:
+            yield f"create the {kind} {name}", (ResourceFlavor if kind == "ResourceFlavor" else AdmissionCheck)(name)

@@ -35,6 +35,18 @@ class Ending(NamedTuple):
     keys: Sequence[str]
 
 
+class Readying(NamedTuple):
+    """A change in which the pods of some workloads become ready."""
+
+    keys: Sequence[str]
+
+
+class Until(NamedTuple):
+    """A change in which time passes."""
+
+    time: float
+
+
 class Trials:
     """Every change is tried on top of the `earlier` ones."""
 
@@ -69,17 +81,23 @@ class Trials:
 
     def fork(self, *changes: object) -> tuple[Scheduler, list[str] | None]:
         """Make the changes on a fork and settle it. Also returns the victims, or None if the workload still waits."""
-        fork = self.run.scheduler.fork()
+        fork, now, until = self.run.scheduler.fork(), just_after(self.run.outcome.now), None
         for change in (*self._earlier, *changes):
             if isinstance(change, Ending):
                 for key in filter(fork.__contains__, change.keys):
                     fork.finish(key)
+            elif isinstance(change, Readying):
+                for key in filter(fork.__contains__, change.keys):
+                    fork.report_ready(key, now)
+            elif isinstance(change, Until):
+                until = change.time
             else:
                 fork.apply(change)
-        outcome = settle(fork, just_after(self.run.outcome.now))
-        if self.key not in outcome.admitted or self.key in outcome.loop:
+        outcome = settle(fork, now, until)
+        holding = {*outcome.admitted, *outcome.reserved}
+        if self.key not in holding or self.key in outcome.loop:
             return fork, None
-        return fork, sorted((outcome.preempted.keys() | outcome.evicted.keys()) - {self.key, *outcome.admitted})
+        return fork, sorted((outcome.preempted.keys() | outcome.evicted.keys()) - holding)
 
     def attempt(self, make: Callable[[T], object], size: T) -> list[str] | None:
         try:

@@ -16,9 +16,10 @@ import pytest
 from shunter import Replayer, Scheduler
 
 GROUPS = ["quota", "preemption", "fair-sharing", "topology", "topology-preemption", "elastic", "node-failure", "mixed"]
+LIFE_CYCLE = ["checks", "timeouts", "usage-sharing"]
 GENERATED = [f"random/{group}.jsonl.gz" for group in GROUPS]
 UPSTREAM = [f"upstream/{group}.jsonl.gz" for group in ("quota", "preemption", "fair-sharing", "topology")]
-STEP_BY_STEP = [*GENERATED, *UPSTREAM, "differences.jsonl"]
+STEP_BY_STEP = [*GENERATED, *UPSTREAM, *(f"random/{group}.jsonl.gz" for group in LIFE_CYCLE), "differences.jsonl"]
 CHECKS = {
     "every step": STEP_BY_STEP,
     "every step, restarting after each cycle": ["--restart", *STEP_BY_STEP],
@@ -39,7 +40,7 @@ def filled(result):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("group", [*GROUPS, "differences"])
+@pytest.mark.parametrize("group", [*GROUPS, *LIFE_CYCLE, "differences"])
 def test_sample_of_recorded_cases(group, restart):
     with gzip.open(Path(__file__).parent / "kueue_cases" / f"{group}.jsonl.gz") as lines:
         cases = [json.loads(line) for line in lines]

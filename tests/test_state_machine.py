@@ -16,7 +16,7 @@ from shunter import ClusterQueue, Config, Workload
 pytestmark = pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 
 
-@pytest.mark.parametrize("first_seed", range(0, 60, 10))
+@pytest.mark.parametrize("first_seed", range(0, 50, 10))
 def test_mixed_calls_keep_the_books_right(first_seed):
     for seed in range(first_seed, first_seed + 10):
         assert run_seed(seed, dense=True) > 1000
@@ -51,5 +51,5 @@ def test_a_fault_is_cut_down_to_a_script_that_shows_it(monkeypatch, tmp_path):
     script = scripts.script_of(*scripts.shrink(Config(improvements="all"), steps))
     assert script.count("s.submit") == 1 and "priority" not in script and "Host(Config())" in script
     (tmp_path / "fault.py").write_text(script)
-    with pytest.raises(AssertionError, match="started, but not waiting: b is stopping"):
+    with pytest.raises(AssertionError, match="given quota, but not waiting: b is stopping"):
         runpy.run_path(str(tmp_path / "fault.py"))

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from fault_simulator import limits
 from shunter import Scheduler, ShunterError
 
-WAITING_STATES = ["active", "parked", "held"]
 MOST_CYCLES = 2000
+LONGEST_DELAY = 4000  # seconds, more than any backoff
 # Without these Kueue's rules can leave a workload waiting in an idle cluster.
 FOR_PROGRESS = {"wake-on-delete", "wake-on-free-nodes", "park-slices-alone", "end-flavor-search"}
 
@@ -18,15 +18,29 @@ def invariants(host):
 
 def nothing_is_lost(host):
     books = host.books
-    waiting = {state: host.keys(state) for state in WAITING_STATES}
-    listed = sorted(key for keys in waiting.values() for key in keys)
-    assert listed == sorted(books.waiting), f"other workloads wait: {waiting}, not {list(books.waiting)}"
-    assert sorted(host.keys("running")) == sorted(books.running), f"other workloads run: not {list(books.running)}"
-    assert sorted(host.keys("stopping")) == sorted(books.stopping), f"other workloads stop: not {list(books.stopping)}"
+    assert sorted(host.keys()) == sorted(books.phase), f"other workloads exist: not {list(books.phase)}"
+    states = {key: host.state(key) for key in books.phase}
+    for key, state in () if books.behind else states.items():
+        assert books.told_state(key) == books.state(key), f"the books differ: {key} is {state}, not {books.state(key)}"
     queued = [key for queue in books.of_kind("ClusterQueue") for key in host.pending(queue)]
     assert len(queued) == len(set(queued)), f"a workload is queued twice: {queued}"
-    waiting_in_queues = sorted(key for key in queued if key not in books.running)  # The others wait to grow.
-    assert waiting_in_queues == sorted(waiting["active"] + waiting["parked"]), f"the queues hold others: {queued}"
+    in_line = sorted(
+        key for key in queued if states[key] not in ("running", "backoff")
+    )  # One that runs may wait to grow.
+    expected = sorted(key for key, state in states.items() if state in ("active", "parked"))
+    assert in_line == expected, f"the queues hold others: {queued}, not {expected}"
+
+
+def deadlines_are_kept(host, now):
+    host.cycle(now)
+    deadline, readiness = host.next_deadline(), host.config.readiness
+    assert deadline is None or deadline >= now, f"a timer is overdue: {deadline}"
+    for key in host.books.running:
+        status, limit = host.workload_status(key), host.workload(key).time_limit
+        if limit and status.started_at < now:
+            assert status.run_seconds + now - status.started_at < limit.seconds, f"over its time limit: {key}"
+        if readiness and status.ready is None:
+            assert now - status.started_at < readiness.timeout, f"never ready, and still running: {key}"
 
 
 def usage_adds_up(host):
@@ -42,7 +56,7 @@ def cycle_within_limits(host, now):
     before = limits.holdings(host)
     decisions = host.cycle(now)
     plain = not (host.books.stopping or decisions.replaced or any(each.revised for each in decisions.admitted))
-    if decisions.admitted and (plain or "no-overcommit" in host.config.improvements):
+    if plain or "no-overcommit" in host.config.improvements:
         limits.check_growth(host.books, before, limits.holdings(host))
 
 
@@ -75,16 +89,27 @@ def changes_nothing(host, call, *arguments):
     assert host.scheduler.snapshot() == before, f"{call} changed something"
 
 
+def forecast_changes_nothing(host, now):
+    before = host.scheduler.snapshot()
+    host.n_calls += 3
+    for key, forecast in host.scheduler.forecast(now, runs=2).items():
+        assert forecast.start is not None or forecast.reason, f"a forecast has neither a time nor a reason: {key}"
+    assert host.scheduler.snapshot() == before, "forecast changed something"
+
+
 def starts_alone(idle, workload):
     idle.submit(replace(workload, status=None, replaces=None))
-    started = bool(idle.settle(0, MOST_CYCLES).admitted)
+    idle.settle(0, MOST_CYCLES)
+    started = idle.admission(workload.key) is not None
     idle.delete(workload.key)
     return started
 
 
-def all_that_fits_starts(host, now):
+def all_that_fits_starts(host, last):
     """End each workload as soon as it runs. Any that would start alone in a new scheduler must get its turn."""
     books = host.books
+    if books.behind:
+        host.cycle(last)
     idle = Scheduler(host.config)
     for thing in books.objects.values():
         idle.apply(thing)
@@ -92,12 +117,12 @@ def all_that_fits_starts(host, now):
     strict = [name for name, queue in books.of_kind("ClusterQueue").items() if queue.strategy == "StrictFIFO"]
     ending = True
     while ending:
-        for key in [*books.running, *books.stopping]:
+        for key in [*books.reserved, *books.running, *books.stopping]:
             host.finish(key)
         for key in [key for queue in strict for key in host.pending(queue) if key in hopeless]:
             host.delete(key)
-        host.settle(now, MOST_CYCLES)
-        ending = books.running or books.stopping
+        host.settle(last + LONGEST_DELAY, MOST_CYCLES)
+        ending = books.reserved or books.running or books.stopping
     if FOR_PROGRESS.issubset(host.config.improvements):
         starved = [key for key in books.waiting if key not in hopeless]
         assert not starved, f"it fits an idle cluster, and waits: {starved[0]}, {host.explain(starved[0]).message}"

@@ -4,16 +4,16 @@ import tempfile
 from pathlib import Path
 
 from fault_simulator import audits
-from fault_simulator.books import Books
+from fault_simulator.books import NEEDS, Books
 from shunter import Decisions, Scheduler, ShunterError
 
 CHANGES = """
     apply remove submit update finish delete reclaim resize evict release eviction_failed admission_failed fail_node
-    cycle settle
+    cycle settle report_check report_ready
 """
 QUESTIONS = """
     state workload admission explain keys pending running objects cohorts queue_status cohort_status next_deadline
-    __len__ __contains__
+    workload_status __len__ __contains__
 """
 REFUSED = object()
 
@@ -23,14 +23,17 @@ def summary(decisions):
         [(each.key, each.queue, each.revised, each.at, each.pod_sets) for each in decisions.admitted],
         [(each.key, each.by, each.reason) for each in decisions.preempted + decisions.evicted],
         list(decisions.replaced.items()),
+        [(each.key, each.queue, each.at, each.pod_sets) for each in getattr(decisions, "reserved", ())],
+        {**getattr(decisions, "unreserved", {})},
+        {**getattr(decisions, "deactivated", {})},
     )
 
 
 def portable(decisions):
     """The summary in a form that every release agrees on."""
-    admitted, evicted, replaced = summary(decisions)
+    admitted, evicted, replaced, reserved, *others = summary(decisions)
     admitted = [(*rest, [(each.count, each.flavors, each.domains) for each in held]) for *rest, held in admitted]
-    return repr((admitted, sorted(evicted), replaced))
+    return repr((admitted, sorted(evicted), replaced, [each[0] for each in reserved], others))
 
 
 class Host:
@@ -42,7 +45,7 @@ class Host:
     def __init__(self, config, digest=None):
         self.config, self.digest = config, digest
         self.scheduler, self.twin = Scheduler(config), None
-        self.books = Books()
+        self.books = Books(self)
         self.log = []  # (method, arguments, keywords); making these calls on a new Host repeats the run
         self.n_calls = 0
         self.now = 0.0
@@ -96,16 +99,18 @@ def _change(name):
     def change(self, *arguments, **keywords):
         self.log.append((name, arguments, keywords))
         self.n_calls += 1
+        books = self.books
+        if books.behind and name in NEEDS:
+            books.look_for_news(arguments[0])
         try:
             result = method(self.scheduler, *arguments, **keywords)
         except ShunterError as error:
             return self._refused(name, arguments, error)
         if self.twin is not None:
             self._repeat(name, arguments, keywords, result)
+        books.behind = books.supervised
         if enter_in_books is not None:
-            enter_in_books(self.books, result, *arguments, **keywords)
-        elif name == "admission_failed":
-            self.books.undo_admission(*arguments, self.scheduler)
+            enter_in_books(books, result, *arguments, **keywords)
         if self.digest is not None and type(result) is Decisions:
             self.digest.update(portable(result).encode())
         return result

@@ -12,9 +12,9 @@ NO_QUOTA = Quota(0)
 def holdings(host):
     """What is in use, by (queue, flavor, resource) and by (node, resource)."""
     in_queues, on_nodes = Counter(), Counter()
-    for key in [*host.books.running, *host.books.stopping]:
+    for key in host.books.phase:
         admission = host.admission(key)
-        for index, held in enumerate(admission.pod_sets):
+        for index, held in enumerate(admission.pod_sets if admission else ()):
             for resource, amount in held.usage.items():
                 in_queues[admission.queue, held.flavors[resource], resource] += amount
             if held.domains and sum(held.domains.values()) == held.count:  # Else some are done, who knows where.

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fault_simulator.books import name_of
 from fault_simulator.host import REFUSED
+from fault_simulator.world import CHECKS
 from shunter import Cohort, WorkloadStatus
 
 
@@ -33,6 +34,11 @@ def pick(world, choices):
     """Several times as fast as Random.choice. With nothing to choose from, any key, so the call is likely refused."""
     choices = list(choices) or world.keys
     return choices[int(world.rng.random() * len(choices))]
+
+
+def a_holder(host, world):
+    books = host.books
+    return pick(world, books.reserved if books.reserved and world.rng.random() < 0.4 else books.running)
 
 
 def free_key(host, world):
@@ -130,7 +136,7 @@ def update(host, world):
 
 @move(10)
 def evict(host, world):
-    key = pick(world, pick(world, [host.books.running] * 4 + [host.books.phase]))
+    key = a_holder(host, world) if world.rng.random() < 0.8 else pick(world, host.books.phase)
     host.evict(key, not_before=pick(world, (None, host.now + 3, host.now + 30)))
 
 
@@ -142,18 +148,19 @@ def fail_eviction(host, world):
 
 @move(10)
 def fail_admission(host, world):
-    host.admission_failed(pick(world, host.books.running))
+    host.admission_failed(a_holder(host, world))
 
 
 @move(6)
 def fail_admission_at_once(host, world):
-    for admission in host.cycle(tick(host, world)).admitted[:2]:
+    decisions = host.cycle(tick(host, world))
+    for admission in [*getattr(decisions, "reserved", ()), *decisions.admitted][:2]:
         host.admission_failed(admission.key)
 
 
 @move(5)
 def reclaim(host, world):
-    host.reclaim(pick(world, host.books.running), pick(world, (0, 1, 1, 2)), pick(world, ("main", "main", None)))
+    host.reclaim(a_holder(host, world), pick(world, (0, 1, 1, 2)), pick(world, ("main", "main", None)))
 
 
 @move(25, "elastic")
@@ -181,7 +188,7 @@ def resize_and_fail(host, world):
 
 @move(10, "elastic")
 def submit_slice(host, world):
-    old, key = host.workload(pick(world, host.books.running)), free_key(host, world)
+    old, key = host.workload(a_holder(host, world)), free_key(host, world)
     if old is not REFUSED and key is not None:
         *others, main = old.pod_sets
         pod_sets = (*others, replace(main, count=pick(world, (2, 4, 6)), min_count=None))
@@ -191,13 +198,59 @@ def submit_slice(host, world):
 @move(2, "adoption")
 def adopt(host, world):
     """Hand a running workload over, as when a scheduler is filled from a cluster."""
-    if host.books.running:
-        key = pick(world, host.books.running)
-        workload, held = host.workload(key), host.admission(key)
-        evicted = world.rng.random() < 0.2
-        status = WorkloadStatus(queue=held.queue, assignments=held.pod_sets, admitted_at=held.at, evicted=evicted)
+    key = a_holder(host, world)
+    if key in host.books.phase and (held := host.admission(key)) and not host.books.behind:
+        workload = host.workload(key)
+        if host.books.supervised:
+            status = host.workload_status(key)
+        else:
+            status = WorkloadStatus(queue=held.queue, assignments=held.pod_sets, admitted_at=held.at)
         host.delete(key)
-        host.submit(replace(workload, status=status))
+        host.submit(replace(workload, status=replace(status, evicted=world.rng.random() < 0.2)))
+
+
+# Checks and timers
+
+
+@move(150, "checks", essential=True)
+def pass_checks(host, world):
+    if host.books.reserved:
+        key = pick(world, host.books.reserved)
+        for check in CHECKS:
+            host.report_check(key, check, "Ready", host.now)
+
+
+@move(25, "checks")
+def answer_a_check(host, world):
+    state = pick(world, ("Ready", "Pending", "Retry", "Retry", "Retry", "Rejected"))
+    key = a_holder(host, world) if world.rng.random() < 0.9 else pick(world, host.books.phase)
+    details = pick(world, [{}, {}, {"retry_after": 4}, {"node_selectors": {"main": {"rack": "r1"}}}])
+    host.report_check(key, pick(world, CHECKS), state, tick(host, world), **details)
+
+
+@move(80, "timers", essential=True)
+def report_ready(host, world):
+    key = pick(world, host.books.stopping if world.rng.random() < 0.1 else host.books.running)
+    host.report_ready(key, tick(host, world), world.rng.random() < 0.85)
+
+
+@move(15, "timers")
+def end_at_a_time(host, world):
+    if host.books.stopping:
+        host.release(pick(world, host.books.stopping), tick(host, world))
+    else:
+        host.finish(pick(world, host.books.phase), tick(host, world))
+
+
+@move(10, "timers", essential=True)
+def reactivate(host, world):
+    host.update(pick(world, host.books.waiting), active=True)
+
+
+@move(4)
+def wait_for_the_deadline(host, world):
+    host.now = max(host.now, host.next_deadline() or 0)
+    host.cycle(host.now)
 
 
 # The cluster
@@ -240,7 +293,7 @@ def ask_about_a_workload(host, world):
     key = pick(world, world.keys)
     assert (key in host) == (key in host.books.phase), f"`in` is wrong: {key}"
     assert len(host) == len(host.books.phase), "`len` is wrong"
-    if key in host.books.phase:
+    if key in host.books.phase and not host.books.behind:
         state, waits = host.state(key), key in host.books.waiting
         assert waits or state == host.books.state(key), f"`state` is wrong: {key} is {state}"
         assert waits == (host.admission(key) is None), f"`admission` is wrong: {key}"
@@ -249,6 +302,12 @@ def ask_about_a_workload(host, world):
 @move(3)
 def explain(host, world):
     host.explain(pick(world, host.books.waiting))
+
+
+@move(2, "timers")
+@move(2, "checks")
+def ask_for_a_status(host, world):
+    getattr(host, pick(world, ("workload_status", "explain")))(pick(world, host.books.phase))
 
 
 @move(4)
@@ -273,6 +332,8 @@ def check_invariants(host, world):
 
 @move(1, essential=True, costly=True)
 def check_the_books(host, world):
+    if host.books.behind:
+        host.audit("deadlines_are_kept", tick(host, world))
     host.audit(pick(world, ("nothing_is_lost", "nothing_is_lost", "usage_adds_up")))
 
 
@@ -291,6 +352,11 @@ def make_twin(host, world):
 def drop_twin(host, world):
     if host.twin is not None:
         host.drop_twin(restart=world.rng.random() < 0.5)
+
+
+@move(0.05, "forecasts", costly=True)
+def forecast(host, world):
+    host.audit("forecast_changes_nothing", host.now)
 
 
 @move(0.1, essential=True, costly=True)

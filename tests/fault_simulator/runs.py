@@ -43,7 +43,7 @@ def live(host, world, moves, careful):
     host.drop_twin()
     host.audit("invariants")
     host.audit("nothing_is_lost")
-    host.audit("all_that_fits_starts", host.now + 10_000)
+    host.audit("all_that_fits_starts", host.now)
 
 
 def run_seed(seed, dense=False, features=FEATURES, digest=None, careful=False):

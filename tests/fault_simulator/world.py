@@ -10,9 +10,21 @@ from shunter import PodSet, Selector, Taint, Toleration, TopologyRequest, Worklo
 from shunter.model.gates import FEATURE_GATES
 from shunter.model.improvements import IMPROVEMENTS
 
-FEATURES = {"topology": 0.2, "elastic": 0.5, "namespaces": 0.4, "adoption": 0.4}
+FEATURES = {
+    "topology": 0.2,
+    "elastic": 0.5,
+    "namespaces": 0.4,
+    "adoption": 0.4,
+    "checks": 0.25,
+    "timers": 0.25,
+    "controllers": 0.2,
+    "usage": 0.2,
+    "forecasts": 0.3,
+    "evict-on-retry": 0.5,
+}
 """What a seed may use besides quota and preemption, and the part of the seeds that do."""
 
+CHECKS = ["budget", "machines"]
 N_NODES = 8
 SPOT = Taint("spot", "true", "NoSchedule")
 STOP_POLICIES = ["None"] * 6 + ["Hold", "HoldAndDrain"]
@@ -31,6 +43,8 @@ class World:
     def __init__(self, rng, allowed=FEATURES):
         self.rng = rng
         self.features = {name for name in FEATURES if name in allowed and rng.random() < FEATURES[name]}
+        if "usage" in self.features:
+            self.features.add("namespaces")
         self.queues = QUEUES[: rng.choice([1, 2, 2, 2, 3, 3, 4, 4])]
         self.most_quota, self.most_pods = rng.choice([(4, 2), (8, 2), (8, 4), (16, 4)])
         self.contended = rng.random() < 0.6  # one tree, in which most queues preempt
@@ -66,7 +80,26 @@ class World:
             excluded_prefixes=["gp"] * (rng.random() < 0.03),
             ignore_undeclared=rng.random() < 0.1,
             improvements=rng.choice([(), some, some, known, known]),
+            **dict(self._settings()),
         )
+
+    def _settings(self):
+        rng = self.rng
+        if "controllers" in self.features:
+            yield "controllers", True
+        if "timers" in self.features and rng.random() < 0.8:
+            choices = {
+                "timeout": [3, 20],
+                "recovery_timeout": [None, 0, 2],
+                "block": [False, False, True],
+                "backoff_base": [0, 2, 2],
+                "backoff_max": [5, 60],
+                "backoff_limit": [None, 0, 2],
+                "order_by": ["Eviction", "Creation"],
+            }
+            yield "pods_ready", shunter.PodsReady(**{field: rng.choice(values) for field, values in choices.items()})
+        if "usage" in self.features:
+            yield "usage_sharing", shunter.UsageSharing(rng.choice([0, 5, 50]), rng.choice([3, 20]), {"cpu": 0.5})
 
     def _makers(self):
         rng = self.rng
@@ -78,6 +111,10 @@ class World:
             yield self._local_queue, self.queues
             yield (lambda name: shunter.Namespace(name, rng.choice([{}, {"tier": "gold"}]))), ["ml"]
             yield self._limit_range, ["defaults"]
+        if "usage" in self.features:
+            yield self._local_queue, [f"also-{queue}" for queue in self.queues]
+        if "checks" in self.features:
+            yield self._check, CHECKS
         if "topology" in self.features:
             yield (lambda name: shunter.Topology(name, rng.choice([["rack", HOST]] * 5 + [["rack"], [HOST]]))), ["dc"]
             yield self._node, self.nodes
@@ -104,11 +141,20 @@ class World:
         if rng.random() < 0.15:
             frugal = shunter.Fungibility(when_can_borrow="TryNextFlavor", preference="PreemptionOverBorrowing")
             queue = replace(queue, fungibility=frugal, preemption=replace(queue.preemption, borrow_threshold=0))
-        return queue
+        if "checks" in self.features:
+            rules = [shunter.CheckRule(check, rng.choice([(), (), FLAVORS[:1]])) for check in CHECKS]
+            queue = replace(queue, checks=rng.sample(rules, rng.choice([0, 1, 1, 2])))
+        return replace(queue, usage_based=rng.random() < 0.8) if "usage" in self.features else queue
+
+    def _check(self, name):
+        return shunter.AdmissionCheck(name, self.rng.random() < 0.95, name == "machines" and self.rng.random() < 0.8)
 
     def _local_queue(self, name):
-        rng = self.rng
-        return shunter.LocalQueue(name, rng.choice([name, name, *self.queues]), "ml", rng.choice(STOP_POLICIES))
+        rng, usual = self.rng, name.removeprefix("also-")
+        queue = shunter.LocalQueue(name, rng.choice([usual, usual, *self.queues]), "ml", rng.choice(STOP_POLICIES))
+        if "usage" in self.features:
+            queue = replace(queue, weight=rng.choice([1, 1, 2, 0]), consumed=rng.choice([{}, {"gpu": 2}]))
+        return queue
 
     def _limit_range(self, name):
         limit = self.rng.choice([{"default_request": {"cpu": 1}}, {"default_request": {"cpu": 2}}, {"max": {"gpu": 1}}])
@@ -159,6 +205,10 @@ class World:
             fields["created"] = rng.randrange(5)
         if "namespaces" in self.features and rng.random() < 0.5:
             fields["namespace"] = "ml"
+        if "usage" in self.features and rng.random() < 0.4:
+            fields |= {"namespace": "ml", "queue": f"also-{queue}"}
+        if "timers" in self.features and rng.random() < 0.4:
+            fields["time_limit"] = rng.choice([2, 10, 30])
         if rng.random() < 0.1:
             classed = {"priority": None, "priority_class": "urgent"}
             oddities = [{"queue": "missing"}, {"active": False}, {"gate": "review"}, {"uid": f"u{rng.random()}"}]

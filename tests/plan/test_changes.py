@@ -63,6 +63,17 @@ def test_scaling_a_deployment_leaves_its_other_pods_alone(change):
     assert outcome(change(cluster, [deployment(1)])) == (["default/j"], [], {})
 
 
+def test_mapping_a_device_class_stops_no_running_job(change):
+    requests = [{"name": "r", "exactly": {"deviceClassName": "gpu"}}]
+    claim = manifest("ResourceClaimTemplate", "t", {"spec": {"devices": {"requests": requests}}}, "resource.k8s.io/v1")
+    claiming = job("a", pod_template=template(resourceClaims=[{"name": "c", "resourceClaimTemplateName": "t"}]))
+    mapped = {
+        "kind": "Configuration",
+        "resources": {"deviceClassMappings": [{"name": "g", "deviceClassNames": ["gpu"]}]},
+    }
+    assert outcome(change([*CLUSTER, claim, claiming], [mapped])) == ([], [], {})
+
+
 TAINTED = node("n0", block="b", rack="r0") | {"spec": {"taints": [{"key": "broken", "effect": "NoExecute"}]}}
 NOT_READY = node("n0", block="b", rack="r0") | {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
 

@@ -62,6 +62,7 @@ class Cluster:
     warnings: list[str] = field(default_factory=list)
     entries: list[Entry] = field(default_factory=list)  # the manifests that all this was made from
     latest_time: float = 0.0  # when the last thing that the files tell of happened
+    edited: set[str] = field(default_factory=set)  # keys of the workloads that a change names, or whose jobs it does
     restarted: set[str] = field(default_factory=set)  # keys of the Workloads that an edit of their job replaces
     taints_evict: bool = True  # whether Kueue moves pods off a node that is tainted NoExecute
 
@@ -183,6 +184,8 @@ class _Assembly:
     def _keep(self, entry: Entry, workload: Workload) -> None:
         self._workloads[workload.key] = workload
         self.cluster.sources[workload.key] = entry.where
+        if entry.is_change:
+            self.cluster.edited.add(workload.key)
 
     def _derive(self, jobs: list[Entry]) -> None:
         groups: dict[tuple[str, str], list[Entry]] = {}
@@ -257,6 +260,7 @@ class _Assembly:
         edit = edit_job(job, existing, wanted, same_pods)
         kept = {workload.key: workload for workload in edit.kept}
         self._workloads |= kept
+        self.cluster.edited.update(kept)
         for key in [old.key for old, _ in existing if old.key not in kept]:
             del self._workloads[key]
             self.cluster.restarted.update([key] if edit.added else [])

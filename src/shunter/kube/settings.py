@@ -34,7 +34,9 @@ class Settings:
         self.managed_namespaces = read_selector(fields, "managedJobsNamespaceSelector") or Selector(
             expressions=[Requirement(NAME_LABEL, "NotIn", own_namespaces)]
         )
-        self._frameworks = set(fields.child("integrations").get("frameworks", words) or ())
+        integrations = fields.child("integrations")
+        integrations.unsupported("podOptions", "managedJobsNamespaceSelector alone decides which pods are Kueue's")
+        self._frameworks = set(integrations.get("frameworks", words) or ())
         if self._frameworks & _NEEDING_PODS:
             self._frameworks.add("pod")
 

@@ -19,7 +19,7 @@ _NO_STATUS = WorkloadStatus()
 
 class CarryOver:
     def __init__(self, before: "DryRun", cluster: Cluster) -> None:
-        self._before = before
+        self._before, self._edited = before, cluster.edited
         self.restarted = {key for key in cluster.restarted if self._holds_quota(key)}  # by an edit of their jobs
         self._flavors = {item.name: item for item in cluster.objects if type(item) is ResourceFlavor}
         self._lost: set[str] = set()  # hosts that the change removes or makes not ready
@@ -46,8 +46,9 @@ class CarryOver:
             status = replace(status, ready=True) if key in before.outcome.admitted else status
         if key in before.outcome.deactivated:
             workload = replace(workload, active=False)
-        if holds_quota and _without_overhead(workload) == _without_overhead(earlier):
-            workload = replace(workload, pod_sets=earlier.pod_sets)  # A new RuntimeClass changes no running pod.
+        if holds_quota and (key not in self._edited or _without_overhead(workload) == _without_overhead(earlier)):
+            # A new RuntimeClass, training runtime or mapping of devices changes no running pod.
+            workload = replace(workload, pod_sets=earlier.pod_sets)
         if holds_quota and not _keeps_running(earlier, workload):
             self.restarted.add(key)
             status = _NO_STATUS

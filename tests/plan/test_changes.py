@@ -45,6 +45,11 @@ def test_a_running_job_can_swap_its_priority_class_but_not_gain_one(change):
     assert "keeps its priority" in change([*CLUSTER, of_job("a", 4, running=True)], [lowered])["warnings"][0]
 
 
+def test_a_workload_that_comes_with_its_job_is_taken_as_given(change):
+    running = of_job("a", 4, running=True)
+    assert outcome(change([*CLUSTER, running], [job("a", 2), running])) == ([], [], {})
+
+
 def test_an_elastic_job_runs_on(change):
     cluster = [*CLUSTER, of_job("a", 3, running=True, annotations=ELASTIC), of_job("b", 2)]
     assert outcome(change(cluster, [job("a", 2, annotations=ELASTIC)])) == (["default/job-b"], [], {})

@@ -94,10 +94,8 @@ class _Assembly:
         for entry in self._by_kind["Configuration"]:
             with entry:
                 self._settings = Settings(entry, controllers)
-        cluster.config, cluster.taints_evict = (
-            self._settings.config,
-            self._settings.has_gate("TASReplaceNodeOnNodeTaints"),
-        )
+        cluster.config = self._settings.config
+        cluster.taints_evict = self._settings.has_gate("TASReplaceNodeOnNodeTaints")
         self._read_objects()
         namespaces = {item.name: item.labels for item in cluster.objects if type(item) is Namespace}
         self._deriver = Deriver(self._by_kind, self._settings, namespaces)
@@ -240,6 +238,8 @@ class _Assembly:
 
     def _revise(self, job: Entry, keys: list[str]) -> None:
         """Pass an edit of a job on to the Workloads that it has already."""
+        if marking(job, "prebuilt-workload-name") or not self.cluster.edited.isdisjoint(keys):
+            return  # They are given as they are to be.
         live = [self._workloads[key] for key in keys if key in self._workloads]
         superseded = {workload.replaces for workload in live}
         existing = [
@@ -281,11 +281,11 @@ class _Assembly:
     def _is_placed_by_workload(self, pod: Entry) -> bool:
         """A running workload without a topology assignment says nothing about nodes, so there its pods count."""
         for identity in (pod.identity, *self._ownership.parent_jobs(pod)):
-            for key in self._derived.get(identity) or self._ownership.workloads_of(identity):
-                if workload := self._workloads.get(key):
-                    assignments = workload.status.assignments if workload.status else ()
-                    if identity in self._derived or any(item.domains is not None for item in assignments):
-                        return True
+            if self._derived.get(identity):
+                return True
+            if keys := self._ownership.workloads_of(identity):
+                statuses = (self._workloads[key].status for key in keys if key in self._workloads)
+                return any(item.domains is not None for status in statuses if status for item in status.assignments)
         return False
 
 

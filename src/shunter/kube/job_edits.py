@@ -69,7 +69,7 @@ def _holds_quota(workload: Workload) -> bool:
 def _pods(workload: Workload) -> list[object]:
     """What each pod asks for, without the selectors and tolerations that Kueue writes into a running job."""
     return [
-        (pods.name, pods.requests, pods.topology if pods.topology and pods.topology.explicit else None)
+        (pods.requests, pods.topology if pods.topology and pods.topology.explicit else None)
         for pods in workload.pod_sets
     ]
 

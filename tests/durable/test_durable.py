@@ -29,8 +29,10 @@ from shunter import (
 )
 from shunter.durable import Reconciliation, _journal
 
-# The public calls that change nothing. Every other needs a method in Recorder, which also makes it durable.
+# The public calls that change nothing, or only make other calls.
+# Every other needs a method in Recorder, which also makes it durable.
 QUERIES = """
+    create to_dict
     admission check_invariants cohort_status cohorts config explain forecast fork keys load make_room next_deadline
     objects pending queue_status ready restore running save snapshot state workload workload_status
 """

@@ -241,3 +241,9 @@ def test_the_command_learns_from_a_history(dump, tmp_path):
     assert found["next"]["wait"] < found["mine"]["wait"] and found["huge"]["start"] is None
     assert list(forecasts(dump, "--history", history, "--workload", "next")) == ["next"]
     assert "9 in 10 by" in shunter_command("forecast", dump, "--history", history).stdout
+
+
+def test_explain_ends_with_the_forecast(dump, tmp_path):
+    history = write(tmp_path, "past.csv", "submit,runtime,cpus\n0,600,1\n")
+    assert "It is likely to start in " in shunter_command("explain", "next", dump, "--history", history).stdout
+    assert json.loads(shunter_command("explain", "next", dump, "--json").stdout)["forecast"] is None

@@ -4,11 +4,18 @@ from shunter._kernels.sim.loop import EventLoop
 from shunter._kernels.sim.run_times import RunTimes
 
 class Future(EventLoop):
-    stopped_at: dict[int, float]
     guessed: bool
     blind: bool
     looped: bool
-    def __init__(self, run_times: RunTimes, job_of: dict[str, int], delays: Delays, plans_exactly: bool) -> None: ...
+    def __init__(
+        self,
+        run_times: RunTimes,
+        job_of: dict[str, int],
+        stopped_at: dict[int, float],
+        delays: Delays,
+        plans_exactly: bool,
+    ) -> None: ...
     def run(
         self, fork: Core, now: float, keys: list[str], seed: int, pace: float, arrivals: range, lag: float
     ) -> list[float]: ...
+    def follow(self, job: int) -> list[float]: ...

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from shunter._kernels.core cimport Core
 from shunter._kernels.sim.loop cimport EventLoop, key_of
-from shunter._kernels.sim.run_times cimport RunTimes
+from shunter._kernels.sim.run_times cimport Chance, RunTimes
 from shunter._kernels.state.admissions cimport Eviction
 from shunter._kernels.state.lifecycle cimport forget, release
 from shunter._kernels.state.workloads cimport STOPPING, Slot
@@ -22,10 +22,11 @@ cdef class Future(EventLoop):
     """It can be run again and again, each time on a fresh fork."""
 
     cdef RunTimes run_times
+    cdef Chance chance
     cdef dict job_of               # by key, for every workload of the scheduler
     cdef bint plans_exactly        # the scheduler is told true run times, so here it is told the drawn ones
     cdef double stop_time
-    cdef readonly dict stopped_at  # by job, for those that are stopping now; by default, at once
+    cdef dict stopped_at           # by job, for those that are stopping now; by default, at once
     cdef list victims              # a heap of (when it has stopped, order of submission, slot)
     cdef double next_release
     cdef int64_t evictions         # since something arrived or ended
@@ -35,24 +36,25 @@ cdef class Future(EventLoop):
 
     cdef dict asked                # by slot number, where its start goes in `starts`, until it is known
     cdef list starts
-    cdef readonly bint guessed     # chance had a part in the latest run
     cdef readonly bint blind       # it ran a workload with nothing to tell when that ends
     cdef readonly bint looped      # it was given up, since the scheduler did not come to rest
 
-    def __init__(self, RunTimes run_times not None, dict job_of not None, delays, bint plans_exactly):
+    def __init__(
+        self, RunTimes run_times not None, dict job_of not None, dict stopped_at not None, delays, bint plans_exactly
+    ):
         self.run_times, self.jobs, self.job_of, self.plans_exactly = run_times, run_times.jobs, job_of, plans_exactly
         self.cycle_time, self.provision_time, self.stop_time = delays.cycle, delays.provision, delays.stop
-        self.stopped_at = {}
+        self.stopped_at = stopped_at
 
     def run(self, Core fork not None, double now, list keys not None, uint64_t seed, double pace, arrivals, double lag):
         """Return when each of these waiting workloads starts; infinity if it never does.
 
-        The jobs in the range `arrivals` are submitted again, `lag` later. `pace` is that of RunTimes.
+        The jobs in the range `arrivals` are submitted again, `lag` later. `pace` is that of Chance.
         """
         if not 0 <= arrivals.start <= arrivals.stop <= self.jobs.size:
             raise IndexError(arrivals)
         self.next_arrival, self.end_of_arrivals, self.lag = arrivals.start, arrivals.stop, lag
-        self.run_times.seed, self.run_times.pace, self.run_times.guessed = seed, pace, False
+        self.chance = Chance(seed, pace, 0, False)
         self.blind = self.looped = self.evictions = 0
         self.victims, self.next_release = [], INFINITY
         self.starts = [INFINITY] * len(keys)
@@ -67,8 +69,36 @@ cdef class Future(EventLoop):
             self.advance(INFINITY)
         finally:
             fork.leave()
-        self.guessed = self.run_times.guessed or self.next_arrival > arrivals.start
         return self.starts
+
+    def follow(self, int32_t job):
+        """Go on from where the last of them started, with one more job that can't have started sooner.
+
+        Returns when it starts, as a list of one.
+        """
+        if self.core is None or not 0 <= job < self.jobs.size:
+            raise IndexError(job)
+        self.starts, self.over = [INFINITY], self.looped
+        self.core.enter()
+        try:
+            self.asked = {self.submit(job, key_of(job, 1), self.jobs.submit[job]).index: 0}
+            if self.cycle_ends == INFINITY:
+                self.decide()
+            self.advance(INFINITY)
+        finally:
+            self.core.leave()
+        return self.starts
+
+    @property
+    def guessed(self):
+        """Whether chance has had a part in this future."""
+        return self.chance.used
+
+    cdef Slot submit(self, int32_t job, str key, double created):
+        cdef double estimate = self.run_times.draw(job, 0, &self.chance) if self.plans_exactly else self.jobs.limit[job]
+        while self.store.table.find(key) is not None:
+            key += "'"
+        return self.add(job, key, created, INFINITY if isnan(estimate) else estimate + self.provision_time)
 
     cdef int take_over(self, Slot slot) except -1:
         cdef int32_t job = self.job_of[slot.key]
@@ -81,11 +111,11 @@ cdef class Future(EventLoop):
         elif slot.admission is not None:
             return self.run_from(slot, start, max(self.now - start, 0))
         if self.plans_exactly:
-            slot.runtime = self.run_times.draw(job, 0) + self.provision_time
+            slot.runtime = self.run_times.draw(job, 0, &self.chance) + self.provision_time
         return 0
 
     cdef int run_from(self, Slot slot, double start, double age) except -1:
-        cdef double length = self.run_times.draw(self.tenants[slot.index].job, age)
+        cdef double length = self.run_times.draw(self.tenants[slot.index].job, age, &self.chance)
         self.blind |= length == INFINITY
         if self.plans_exactly:
             slot.runtime = length + self.provision_time
@@ -103,14 +133,10 @@ cdef class Future(EventLoop):
         return min(self.arrival_time(), self.next_release)
 
     cdef int happen(self) except -1:
-        cdef double estimate
-        cdef int32_t job
         while self.arrival_time() <= self.now:
-            job, key = self.next_arrival, key_of(self.next_arrival, 0)
-            estimate = self.run_times.draw(job, 0) if self.plans_exactly else self.jobs.limit[job]
-            if self.store.table.find(key) is None:
-                self.add(job, key, self.now, INFINITY if isnan(estimate) else estimate + self.provision_time)
-            self.next_arrival, self.evictions = job + 1, 0
+            self.submit(self.next_arrival, key_of(self.next_arrival, 0), self.now)
+            self.next_arrival += 1
+            self.evictions, self.chance.used = 0, True
         while self.next_release <= self.now:
             slot = <Slot>heappop(self.victims)[2]
             self.next_release = self.victims[0][0] if self.victims else INFINITY

@@ -7,7 +7,7 @@ from shunter._kernels.sim.loop cimport Jobs
 
 cdef enum:
     N_OCTAVES = 24
-    MEMORY = 200  # finished jobs that a draw chooses among
+    MEMORY = 400  # finished jobs that a draw chooses among
 
 
 cdef enum Likeness:
@@ -32,16 +32,20 @@ cdef struct Pool:
     Lengths octaves[N_OCTAVES]
 
 
+cdef struct Chance:
+    # Of one imagined future.
+    uint64_t seed
+    double pace     # from -1, where jobs without a limit end sooner than they did, to 1
+    uint64_t state  # of the present draw
+    bint used       # by any draw so far
+
+
 cdef class RunTimes:
     cdef Jobs jobs
     cdef const double[::1] known     # by job, the run time that the caller expects; NaN if none
     cdef const int64_t[:, ::1] pools_of  # (n_jobs, N_LIKENESSES), each named by the number of its first job
     cdef Pool** pools                # (N_LIKENESSES * n_jobs,); NULL until one of its jobs has finished
-    cdef uint64_t seed               # of the present future
-    cdef double pace                 # of the present future, from -1 (jobs end sooner than they did) to 1
-    cdef uint64_t state              # of the present draw
-    cdef bint guessed                # a draw has involved chance
 
     cdef Pool** pool_of(self, int32_t job, int likeness) noexcept
-    cdef double draw(self, int32_t job, double age) noexcept
-    cdef double from_pools(self, int32_t job, int first, int last, double unit, double age) noexcept
+    cdef double draw(self, int32_t job, double age, Chance* chance) noexcept
+    cdef double from_pools(self, int32_t job, int first, int last, double unit, double age, Chance* chance) noexcept

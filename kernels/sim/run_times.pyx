@@ -10,9 +10,9 @@ from shunter._kernels.base.buffers cimport reserve
 cdef double PARTS_OF_A_LIMIT = 4096  # so that shares spread over the octaves as seconds do
 cdef double LEAST_AGE = 60
 
-# Without limits, the next jobs of a team tend to be all longer or all shorter than its last, and so do everyone's.
-# Independent draws would average that away: on Philly their bound held for 67% of the jobs, and with these for 89%.
-cdef double TEAM_SWING = 0.7, COMMON_SWING = 0.3  # the logarithms of the largest factors
+# Without limits, the next jobs tend to be all longer or all shorter than the last, which independent draws would
+# average away: on Philly their bound held for two jobs in three. This is the logarithm of the largest factor.
+cdef double SWING = 0.7
 
 
 cdef inline double uniform(uint64_t* state) noexcept:
@@ -21,11 +21,6 @@ cdef inline double uniform(uint64_t* state) noexcept:
     cdef uint64_t bits = (state[0] ^ (state[0] >> 30)) * 0xBF58476D1CE4E5B9ULL
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
     return ((bits ^ (bits >> 31)) >> 11) / <double>(1ULL << 53)
-
-
-cdef inline uint64_t stream(uint64_t seed, int64_t number) noexcept:
-    """A job's draw doesn't depend on the draws before it, so two variants of a question meet the same futures."""
-    return seed + <uint64_t>number * 0xD6E8FEB86659FD93ULL
 
 
 cdef inline int octave_of(double length) noexcept:
@@ -85,28 +80,28 @@ cdef class RunTimes:
         for likeness in range(SAME_TEAM if isnan(share) else 0, N_LIKENESSES):
             remember(self.pool_of(job, likeness), share if likeness < SAME_TEAM else seconds)
 
-    cdef double draw(self, int32_t job, double age) noexcept:
+    cdef double draw(self, int32_t job, double age, Chance* chance) noexcept:
         """A whole run time for a job that has run that long; infinite if there is nothing to go by."""
         cdef double length, limit = self.jobs.limit[job]
-        cdef uint64_t team = stream(self.seed, -1 - self.pools_of[job, <int>SAME_TEAM])
         if self.known[job] >= age:
             return self.known[job]
-        self.state = stream(self.seed, job)
+        # Its draw doesn't depend on the draws before it, so two variants of a question meet the same futures.
+        chance.state = chance.seed + <uint64_t>job * 0xD6E8FEB86659FD93ULL
         if limit >= age and self.pool_of(job, ANY_WITH_LIMIT)[0] != NULL:
-            length = self.from_pools(job, SAME_REQUEST, ANY_WITH_LIMIT, limit / PARTS_OF_A_LIMIT, age)
+            length = self.from_pools(job, SAME_REQUEST, ANY_WITH_LIMIT, limit / PARTS_OF_A_LIMIT, age, chance)
             return limit if isnan(length) else length
-        length = self.from_pools(job, SAME_TEAM, ANY, 1, age)
-        length = age + (length - age) * exp(TEAM_SWING * (2 * uniform(&team) - 1) + COMMON_SWING * self.pace)
+        length = self.from_pools(job, SAME_TEAM, ANY, 1, age, chance)
+        length = age + (length - age) * exp(SWING * chance.pace)
         if limit >= age:
             return length if length < limit else limit
         if not isnan(length):
             return length
         if self.pool_of(job, ANY)[0] == NULL and isnan(limit) and isnan(self.known[job]):
             return INFINITY
-        self.guessed = True  # It has outlived all that is known of it, and half of such jobs last as long again.
-        return max(age, LEAST_AGE) / (1 - uniform(&self.state))
+        chance.used = True  # It has outlived all that is known of it, and half of such jobs last as long again.
+        return max(age, LEAST_AGE) / (1 - uniform(&chance.state))
 
-    cdef double from_pools(self, int32_t job, int first, int last, double unit, double age) noexcept:
+    cdef double from_pools(self, int32_t job, int first, int last, double unit, double age, Chance* chance) noexcept:
         """One of the lengths above `age`, or NaN. A pool with n of them yields to the next one time in n + 1."""
         cdef float[MEMORY] longer
         cdef double length = NAN, least = age / unit
@@ -129,8 +124,8 @@ cdef class RunTimes:
                     n += values[i] > least
                 values = longer
             if n:
-                self.guessed = True
-                length = values[n - 1 - <int32_t>(n * uniform(&self.state) ** 2)] * unit  # The latest count most.
-                if uniform(&self.state) * (n + 1) < n:
+                chance.used = True
+                length = values[n - 1 - <int32_t>(n * uniform(&chance.state) ** 2)] * unit  # The latest count most.
+                if uniform(&chance.state) * (n + 1) < n:
                     break
         return length

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,33 +49,61 @@ class Outlook(NamedTuple):
     looped: bool  # the scheduler did not come to rest
 
 
+class World(NamedTuple):
+    future: Future
+    fork: Scheduler
+
+
 class Futures:
-    """Learns from the jobs that finish, and runs forks of one scheduler, whose objects must not change meanwhile."""
+    """Learns from the jobs that finish, and runs forks of one scheduler."""
 
     def __init__(self, scheduler: Scheduler, columns: Columns, delays: Delays, plans_exactly: bool = False) -> None:
         """`plans_exactly` says that the scheduler is told true run times, which a forecast must not see."""
         self.job_of: dict[str, int] = {}  # The caller keeps it filled, for every key of the scheduler.
+        self.stopped_at: dict[int, float] = {}  # by job: when a victim will have stopped, if not at once
         self._scheduler, self._submit = scheduler, columns.submit.tolist()
         jobs = Jobs(columns.likes, columns.kind, columns.priority, columns.submit, columns.limit)
         run_times = RunTimes(jobs, columns.known, _pools(columns))
         self.learn = run_times.learn
-        self._future = Future(run_times, self.job_of, delays, plans_exactly)
-        self.stopped_at = self._future.stopped_at  # by job: when a victim will have stopped, if not at once
+        self._new_future = partial(Future, run_times, self.job_of, self.stopped_at, delays, plans_exactly)
+        self.spare: list[World] = []  # to be used again
 
-    def outlook(self, now: float, keys: list[str], n_past: int, runs: int, seed: int) -> Outlook:
-        """When these waiting workloads start, if jobs like the first `n_past` keep arriving."""
-        future, starts = self._future, []
-        guessed = blind = looped = False
+    def outlook(
+        self, now: float, keys: list[str], n_past: int, runs: int, seed: int, kept: list[World] | None = None
+    ) -> Outlook:
+        """When these waiting workloads start, if jobs like the first `n_past` keep arriving.
+
+        The worlds go into `kept`, if there is such a list, for `follow`.
+        """
+        ends = []
         for run, lag in enumerate(_lags(self._submit, n_past, now, runs)):
+            world = future, fork = self._world()
             arrivals = range(bisect_right(self._submit, now - lag, 0, n_past), n_past)
             pace = (2 * run + 1) / runs - 1
-            starts.append(future.run(self._scheduler.fork(), now, keys, hash((seed, run)) % 2**64, pace, arrivals, lag))
-            guessed, blind, looped = guessed or future.guessed, blind or future.blind, looped or future.looped
-            if not (guessed or lag):
+            ends.append(_end(future, future.run(fork, now, keys, hash((seed, run)) % 2**64, pace, arrivals, lag)))
+            (self.spare if kept is None else kept).append(world)
+            if not (future.guessed or lag):
                 break
-        ordered, n = [sorted(each) for each in zip(*starts, strict=True)], len(starts)
-        bound = min(round(_BOUND_QUANTILE * (n + 1)), n) - 1
-        return Outlook([each[n // 2] for each in ordered], [each[bound] for each in ordered], guessed, blind, looped)
+        return _outlook(ends)
+
+    def _world(self) -> World:
+        return World(self.spare.pop().future if self.spare else self._new_future(), self._scheduler.fork())
+
+
+def follow(worlds: Sequence[World], job: int) -> Outlook:
+    """When a job starts that stands right behind the one that these worlds were last asked about."""
+    return _outlook([_end(future, future.follow(job)) for future, _ in worlds])
+
+
+def _end(future: Future, starts: list[float]) -> tuple[list[float], bool, bool, bool]:
+    return starts, future.guessed, future.blind, future.looped
+
+
+def _outlook(ends: Sequence[tuple[list[float], bool, bool, bool]]) -> Outlook:
+    starts, *flags = zip(*ends, strict=True)
+    ordered, n = [sorted(each) for each in zip(*starts, strict=True)], len(starts)
+    bound = min(round(_BOUND_QUANTILE * (n + 1)), n) - 1
+    return Outlook([each[n // 2] for each in ordered], [each[bound] for each in ordered], *map(any, flags))
 
 
 def _lags(submit: Sequence[float], n_past: int, now: float, runs: int) -> list[float]:

@@ -62,10 +62,10 @@ def _run(trace: Trace, scenario: Scenario, cluster: Cluster, progress: Progress 
     engine = Engine(cluster.scheduler(), jobs, scenario, cluster.nodes, conditions)
     forecasts = None
     if scenario.forecast:
-        from shunter.sim._forecasts import run_with_forecasts
+        from shunter.sim._forecasts import Forecaster
 
         team = trace.labels.get("user", cluster.teams).codes[routing.jobs]
-        forecasts = run_with_forecasts(engine, team, scenario.estimates == "exact", scenario.seed, progress)
+        forecasts = Forecaster(engine, team, scenario.estimates == "exact", scenario.seed).run(progress)
     else:
         engine.run(progress)
     return _result(trace, scenario, cluster, routing, engine, forecasts)

@@ -1,7 +1,7 @@
 """One imagined future of a scheduler: its workloads run for drawn times, and a stretch of the past arrives again."""
 
 cimport cython
-from libc.math cimport INFINITY, NAN, isnan
+from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from shunter._kernels.core cimport Core
@@ -9,9 +9,11 @@ from shunter._kernels.sim.loop cimport EventLoop, key_of
 from shunter._kernels.sim.run_times cimport Chance, RunTimes
 from shunter._kernels.state.admissions cimport Eviction
 from shunter._kernels.state.lifecycle cimport forget, release
-from shunter._kernels.state.workloads cimport STOPPING, Slot
+from shunter._kernels.state.workloads cimport RESERVED, STOPPING, Slot, is_running, is_supervised
 
 from heapq import heappop, heappush
+
+from shunter._kernels.state.controllers import report_ready
 
 cdef enum:
     LOOP_EVICTIONS = 50  # for each workload, while nothing arrives or ends
@@ -60,10 +62,14 @@ cdef class Future(EventLoop):
         self.starts = [INFINITY] * len(keys)
         fork.enter()
         try:
-            self.begin(fork, now)
+            self.begin(fork, max(now, fork._store.now))
             self.asked = {self.store.slot(key).index: place for place, key in enumerate(keys)}
-            for slot in self.store.table.all_slots():
+            slots = self.store.table.all_slots()
+            for slot in slots:
                 self.take_over(<Slot>slot)
+            for slot in slots:
+                if (<Slot>slot).phase == RESERVED:  # Only now, since it moves the clock past others' timeouts.
+                    self.pass_checks(<Slot>slot)
             if self.next_event() > now and not (self.ends.size and self.tenants[self.ends.entries.item].due <= now):
                 self.decide()
             self.advance(INFINITY)
@@ -102,13 +108,14 @@ cdef class Future(EventLoop):
 
     cdef int take_over(self, Slot slot) except -1:
         cdef int32_t job = self.job_of[slot.key]
-        cdef double start = NAN if slot.admission is None else slot.admission.holding.admitted_at + self.provision_time
+        cdef double start
         if not 0 <= job < self.jobs.size:
             raise IndexError(job)
         self.track(slot, job)
         if slot.phase == STOPPING:
             self.stop(slot, self.stopped_at.get(job, self.now))
-        elif slot.admission is not None:
+        elif is_running(slot):
+            start = slot.admission.holding.admitted_at + slot.admission.delay + self.provision_time
             return self.run_from(slot, start, max(self.now - start, 0))
         if self.plans_exactly:
             slot.runtime = self.run_times.draw(job, 0, &self.chance) + self.provision_time
@@ -116,6 +123,8 @@ cdef class Future(EventLoop):
 
     cdef int run_from(self, Slot slot, double start, double age) except -1:
         cdef double length = self.run_times.draw(self.tenants[slot.index].job, age, &self.chance)
+        if is_supervised(slot):
+            report_ready(self.store, slot, self.store.clock(), True)
         self.blind |= length == INFINITY
         if self.plans_exactly:
             slot.runtime = length + self.provision_time

@@ -49,6 +49,7 @@ cdef class EventLoop:
     cdef int advance(self, double until) except -1
     cdef int decide(self) except -1
     cdef int take_effect(self, Decisions decisions, double at) except -1
+    cdef int pass_checks(self, Slot slot) except -1
     cdef Slot add(self, int32_t job, str key, double created, double estimate)
     cdef int track(self, Slot slot, int32_t job) except -1
     cdef int set_due(self, int32_t slot, double due) except -1

@@ -10,7 +10,9 @@ from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.heap cimport Entry, heap_free, heap_is_valid, heap_push, heap_remove, ordered_bits
 from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.state.admissions cimport Admission
+from shunter._kernels.state.controllers cimport advance as move_clock
 
+from shunter._kernels.state.controllers import report_check
 from shunter.errors import InvalidInputError
 
 cdef enum:
@@ -50,9 +52,6 @@ cdef class Jobs:
 
 
 cdef class EventLoop:
-    def __cinit__(self):
-        self.decisions = Decisions.__new__(Decisions)
-
     def __dealloc__(self):
         PyMem_Free(self.tenants)
         PyMem_Free(self.index.position)
@@ -61,6 +60,7 @@ cdef class EventLoop:
     cdef int begin(self, Core core, double now) except -1:
         """Start afresh. The subclass then tracks the workloads that the core has already."""
         self.core, self.store, self.now = core, core._store, now
+        self.decisions = Decisions.__new__(Decisions)
         self.n_slots = self.ends.size = self.fruitless = self.over = 0
         self.cycle_ends = INFINITY
         return 0
@@ -76,6 +76,7 @@ cdef class EventLoop:
             if now > until or now == INFINITY:
                 break
             self.now = now = max(now, self.now)
+            move_clock(self.store, now)
             while self.ends.size and self.tenants[self.ends.entries.item].due <= now:
                 index = self.ends.entries.item
                 self.set_due(index, INFINITY)
@@ -85,7 +86,7 @@ cdef class EventLoop:
                 self.happen()
             if self.cycle_ends <= now:
                 self.cycle_ends = INFINITY
-            if self.cycle_ends == INFINITY and (self.store.timers.earliest() <= now or self.core._cycle.has_work()):
+            if self.cycle_ends == INFINITY and self.core._cycle.has_work():
                 self.decide()
         return 0
 
@@ -95,14 +96,14 @@ cdef class EventLoop:
         while not self.over:
             PyErr_CheckSignals()
             self.core._cycle.run(self.now, decisions)
-            if not decisions.changed:
-                break
-            if decisions.admitted or decisions.preempted or decisions._evicted:
+            if decisions.admitted or decisions.preempted or decisions._evicted or decisions._reserved:
                 self.fruitless = 0
                 self.take_effect(decisions, self.now + self.cycle_time)
                 truncate(decisions.admitted, 0)
                 truncate(decisions.preempted, 0)
-                decisions._evicted = decisions._replaced = None
+                decisions._evicted = decisions._reserved = None
+            elif not decisions.changed:
+                break
             else:
                 self.fruitless += 1
                 if self.fruitless > SPARE_CYCLES + CYCLES_PER_JOB * <int64_t>self.store.table.keys.size:
@@ -120,11 +121,20 @@ cdef class EventLoop:
             slot = self.store.table.slots[(<Admission>admission).holding.slot]
             if slot is not None:
                 self.started(<Slot>slot, at, (<Admission>admission).revised)
+        if decisions._reserved is not None:
+            for admission in decisions._reserved:
+                self.pass_checks(<Slot>self.store.table.slots[(<Admission>admission).holding.slot])
         for eviction in decisions.preempted:
             self.evicted(<Eviction>eviction, at)
         if decisions._evicted is not None:
             for eviction in decisions._evicted:
                 self.evicted(<Eviction>eviction, at)
+        return 0
+
+    cdef int pass_checks(self, Slot slot) except -1:
+        """Admission checks take no time here. The next cycle announces the admission."""
+        for check in slot.details.supervision.checks or ():
+            report_check(self.store, slot, check, "Ready", self.now, 0, None)
         return 0
 
     cdef Slot add(self, int32_t job, str key, double created, double estimate):

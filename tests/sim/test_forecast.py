@@ -10,17 +10,20 @@ from hypothesis import strategies as st
 from sim_samples import figures, jobs, shunter_command, write, write_list
 
 from shunter import (
+    AdmissionCheck,
     ClusterQueue,
+    Config,
     Forecast,
     InvalidInputError,
     PodSet,
+    PodsReady,
     Preemption,
     Scheduler,
     UnknownKeyError,
     Workload,
     simulate,
 )
-from shunter.sim import write_report
+from shunter.sim import _forecasts, write_report
 
 
 def job(key, gpus=8, queue="a", **fields):
@@ -122,6 +125,17 @@ def test_it_follows_the_seed():
     assert first == again != other
 
 
+def test_checks_pass_and_pods_come_up_and_time_limits_hold():
+    scheduler = Scheduler(Config(pods_ready=PodsReady(timeout=5, block=True)))
+    scheduler.apply(AdmissionCheck("budget"))
+    scheduler.apply(ClusterQueue("a", {"gpu": 8}, checks=["budget"]))
+    for key in ("first", "second", "third"):
+        scheduler.submit(job(key, time_limit=100))
+    scheduler.settle(0)
+    found = scheduler.forecast(10, estimates={"second": 5000})
+    assert [each.start for each in found.values()] == [10, 110, 210]
+
+
 def test_an_elastic_slice_that_is_replaced_frees_nothing_twice():
     scheduler = Scheduler({"featureGates": {"ElasticJobsViaWorkloadSlices": True}})
     scheduler.apply(ClusterQueue("a", {"gpu": 8}))
@@ -191,6 +205,13 @@ def test_the_future_changes_no_earlier_forecast(strategy, limits):
     assert (first.forecast_wait[:120] > 0).sum() > 30 and first.start.tolist() != second.start[:150].tolist()
     np.testing.assert_array_equal(first.forecast_wait[:120], second.forecast_wait[:120])
     np.testing.assert_array_equal(first.forecast_wait_p90[:120], second.forecast_wait_p90[:120])
+
+
+def test_a_burst_shares_its_futures(monkeypatch):
+    trace = jobs((0, 100, 1), *((1000 + second / 100, 100, 1) for second in range(100)))
+    monkeypatch.setattr(_forecasts, "WORK_PER_ARRIVAL", 1)
+    result = simulate(trace, capacity=1, forecast=True)
+    np.testing.assert_allclose(result.forecast_wait, result.wait)
 
 
 def test_backfills_knowledge_of_run_times_stays_out_of_the_forecast():

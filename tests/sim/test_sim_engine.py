@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sim_samples import jobs, write
 
-from shunter import ClusterQueue, Cohort, InvalidInputError, Preemption, simulate
+from shunter import AdmissionCheck, ClusterQueue, Cohort, Config, InvalidInputError, Preemption, simulate
 from shunter.sim import EvictionLoopError, _run, compare
 from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine
@@ -105,6 +105,12 @@ def test_what_a_site_imposes(site, starts):
         simulate(trace, capacity=4, queue_map={"*": "all"}, site=replace(site, limit_by="team")).start.tolist()
         == starts
     )
+
+
+def test_admission_checks_pass():
+    cluster = [AdmissionCheck("budget"), ClusterQueue("a", {"gpu": 1}, checks=["budget"]), Config(controllers=True)]
+    result = simulate(jobs((0, 5000, 1), (0, 1, 1)), cluster=cluster)
+    assert result.start.tolist() == [0, 5000] and "--provision-time" in result.notes[0]
 
 
 def test_arrival_rate():

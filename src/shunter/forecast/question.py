@@ -20,6 +20,7 @@ from shunter.results import Forecast
 from shunter.scheduler import Scheduler
 
 MAX_RUNS = 10_000
+_HELD = {"missing-queue", "queue-inactive", "deactivated", "gated", "namespace-mismatch", "invalid-resources"}
 
 Finished = tuple[Workload, float]
 
@@ -129,7 +130,7 @@ def _teams(workloads: Iterable[Workload], past: Iterable[Workload], local_queues
 def _why_not(scheduler: Scheduler, key: str, outlook: Outlook) -> str:
     if scheduler.admission(key) is None:
         reason = scheduler.explain(key)
-        if reason.permanent or reason.code not in ("no-fit", "needs-preemption", "reserved", "queued", "not-before"):
+        if reason.permanent or reason.code in _HELD:
             return reason.message
     if outlook.looped:
         return "workloads keep evicting each other, or the scheduler doesn't come to rest"

@@ -326,7 +326,10 @@ def _add_nodes(cluster: Cluster, trace: Trace, scenario: Scenario) -> None:
 
 
 def _set_policies(cluster: Cluster, scenario: Scenario) -> None:
-    changes: dict[str, Any] = {}
+    if any(queue.checks for queue in cluster.of_kind(ClusterQueue)) and not scenario.provision_time:
+        cluster.notes.append("Admission checks pass at once. To give them time, use --provision-time.")
+    cluster.config = replace(cluster.config, controllers=False, pods_ready=None)  # Here every pod comes up.
+    changes: dict[str, Any] = {"checks": ()}
     if scenario.strategy:
         changes["strategy"] = _STRATEGIES[scenario.strategy]
     if scenario.preemption:

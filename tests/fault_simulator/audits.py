@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from fault_simulator import limits
 from shunter import Scheduler, ShunterError
 
+NEWS = ["admitted", "preempted", "evicted", "replaced", "reserved", "unreserved", "deactivated"]
 MOST_CYCLES = 2000
 LONGEST_DELAY = 4000  # seconds, more than any backoff
 # Without these Kueue's rules can leave a workload waiting in an idle cluster.
@@ -58,6 +59,16 @@ def cycle_within_limits(host, now):
     plain = not (host.books.stopping or decisions.replaced or any(each.revised for each in decisions.admitted))
     if plain or "no-overcommit" in host.config.improvements:
         limits.check_growth(host.books, before, limits.holdings(host))
+
+
+def idle_means_idle(host, now):
+    """A host sleeps until `next_deadline` while `ready` is false, so a cycle must have nothing to say meanwhile."""
+    host.n_calls += 1
+    ready, deadline = host.scheduler.ready, host.next_deadline()
+    decisions = host.cycle(now)
+    if not ready and (deadline is None or deadline > now):
+        told = [getattr(decisions, name, None) for name in NEWS]
+        assert not any(told), f"it was not ready, and yet a cycle decided: {decisions}"
 
 
 def view(scheduler):

@@ -192,7 +192,8 @@ def submit_slice(host, world):
     if old is not REFUSED and key is not None:
         *others, main = old.pod_sets
         pod_sets = (*others, replace(main, count=pick(world, (2, 4, 6)), min_count=None))
-        host.submit(replace(old, key=key, pod_sets=pod_sets, elastic=True, replaces=old.key, status=None, uid=None))
+        if all(each.count == 1 or not (each.topology and each.topology.group) for each in others):  # a leader
+            host.submit(replace(old, key=key, pod_sets=pod_sets, elastic=True, replaces=old.key, status=None, uid=None))
 
 
 @move(2, "adoption")
@@ -256,7 +257,7 @@ def wait_for_the_deadline(host, world):
 # The cluster
 
 
-@move(8)
+@move(6)
 def reconfigure(host, world):
     host.apply(pick(world, pick(world, world.objects)))
 
@@ -325,24 +326,29 @@ def ask_about_the_cluster(host, world):
 # Audits
 
 
-@move(1.5, essential=True, costly=True)
+@move(0.8, essential=True, costly=True)
 def check_invariants(host, world):
     host.audit("invariants")
 
 
-@move(1, essential=True, costly=True)
+@move(0.5, essential=True, costly=True)
 def check_the_books(host, world):
     if host.books.behind:
         host.audit("deadlines_are_kept", tick(host, world))
     host.audit(pick(world, ("nothing_is_lost", "nothing_is_lost", "usage_adds_up")))
 
 
-@move(1, essential=True, costly=True)
+@move(0.5, essential=True, costly=True)
 def cycle_within_limits(host, world):
     host.audit("cycle_within_limits", tick(host, world))
 
 
-@move(0.3, essential=True, costly=True)
+@move(8, essential=True)
+def cycle_unless_idle(host, world):
+    host.audit("idle_means_idle", tick(host, world))
+
+
+@move(0.2, essential=True, costly=True)
 def make_twin(host, world):
     host.drop_twin()
     host.make_twin(pick(world, ["fork"] * 50 + ["snapshot"] * 49 + ["file"]))
@@ -354,12 +360,12 @@ def drop_twin(host, world):
         host.drop_twin(restart=world.rng.random() < 0.5)
 
 
-@move(0.05, "forecasts", costly=True)
+@move(0.02, "forecasts", costly=True)
 def forecast(host, world):
     host.audit("forecast_changes_nothing", host.now)
 
 
-@move(0.1, essential=True, costly=True)
+@move(0.05, essential=True, costly=True)
 def change_nothing(host, world):
     key = pick(world, host.books.phase)
     calls = [

@@ -8,7 +8,7 @@ from fault_simulator.moves import MOVES
 from fault_simulator.world import FEATURES, World
 from shunter import ShunterWarning
 
-DENSE_FACTOR = 40
+DENSE_FACTOR = 60
 
 
 class FaultError(Exception):

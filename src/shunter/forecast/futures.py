@@ -16,7 +16,7 @@ from shunter._kernels.sim.run_times import RunTimes
 from shunter.model.workloads import Workload
 from shunter.scheduler import Scheduler
 
-RUNS = 19
+RUNS, _LEAST_RUNS = 19, 3
 # The futures resemble the past more than the real one does. On the public logs, the time that 95% of them keep is kept
 # about nine times in ten.
 _BOUND_QUANTILE = 0.95
@@ -88,6 +88,11 @@ class Futures:
 
     def _world(self) -> World:
         return World(self.spare.pop().future if self.spare else self._new_future(), self._scheduler.fork())
+
+
+def runs_within(work: int, n_workloads: int) -> int:
+    """A long queue gets fewer runs: they cost more, and chance averages out over its jobs. Odd, for the median."""
+    return min(max(work // max(n_workloads, 1) | 1, _LEAST_RUNS), RUNS)
 
 
 def follow(worlds: Sequence[World], job: int) -> Outlook:

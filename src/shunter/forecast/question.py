@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from shunter._arguments import checked
 from shunter._kernels.sim.delays import Delays
 from shunter.errors import InvalidInputError
-from shunter.forecast.futures import Columns, Futures, Outlook
+from shunter.forecast.futures import Columns, Futures, Outlook, runs_within
 from shunter.model.queues import LocalQueue
 from shunter.model.validation import instance_of, integer, seconds, text, tuple_of
 from shunter.model.wording import show
@@ -20,6 +20,7 @@ from shunter.results import Forecast
 from shunter.scheduler import Scheduler
 
 MAX_RUNS = 10_000
+_WORK = 50_000  # runs times workloads, by default
 _HELD = {"missing-queue", "queue-inactive", "deactivated", "gated", "namespace-mismatch", "invalid-resources"}
 
 Finished = tuple[Workload, float]
@@ -32,10 +33,12 @@ def forecast(
     new: Workload | None,
     history: Iterable[Finished],
     estimates: Mapping[str, float] | None,
-    runs: int,
+    runs: int | None,
     seed: int,
 ) -> dict[str, Forecast]:
     now, seed = checked("now", seconds, now), checked("seed", partial(integer, least=0), seed)
+    if runs is None:
+        runs = runs_within(_WORK, len(scheduler))
     if checked("runs", partial(integer, least=1), runs) > MAX_RUNS:
         raise InvalidInputError(f"runs: {runs:,} are more than the {MAX_RUNS:,} allowed")
     finished = checked("history", partial(tuple_of, _finished), history)

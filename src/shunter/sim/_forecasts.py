@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shunter._kernels.sim.replay import job_key
-from shunter.forecast.futures import RUNS, Columns, Futures, Outlook, World, follow
+from shunter.forecast.futures import RUNS, Columns, Futures, Outlook, World, follow, runs_within
 from shunter.sim._engine import Engine, Progress
 from shunter.sim._trace import Floats, Ints
 
-WORK_PER_ARRIVAL = 1000  # runs times workloads. A long queue gets fewer runs, and chance matters less to it.
-LEAST_RUNS = 3
+WORK_PER_ARRIVAL = 1000  # runs times workloads
 FRESH = 0.02  # Worlds serve a burst of like jobs for this share of the wait that they foresee.
 
 
@@ -100,7 +99,7 @@ class Forecaster:
                 others.append(job)
         if not others:
             return
-        runs = min(max(WORK_PER_ARRIVAL * len(others) // len(self._engine.scheduler) | 1, LEAST_RUNS), RUNS)
+        runs = runs_within(WORK_PER_ARRIVAL * len(others), len(self._engine.scheduler))
         likeness, *unlike = {self._likeness(job) for job in others}
         kept: list[World] | None = None if runs == RUNS or unlike or self._exact else []
         outlook = self._futures.outlook(now, [*map(job_key, others)], n_past, runs, hash((self._seed, others[0])), kept)

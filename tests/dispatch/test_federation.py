@@ -1,6 +1,7 @@
 import pytest
 
 from shunter import (
+    AdmissionCheck,
     ClusterQueue,
     Federation,
     InvalidInputError,
@@ -267,3 +268,29 @@ def test_a_bad_call_changes_nothing(running, call, error, message):
     with pytest.raises(error, match=message):
         call(running)
     assert (len(running), usage(running), running.cycle(0).changed) == (1, [8, 0], False)
+
+
+def test_a_reservation_wins_and_is_offered_again_when_it_is_lost(federation):
+    east = federation.clusters["east"]
+    east.apply(AdmissionCheck("budget"))
+    east.apply(ClusterQueue("team", {"gpu": 8}, checks=["budget"]))
+    federation.submit(job())
+    decisions = federation.settle(0)
+    assert ([each.cluster for each in decisions.reserved], started(decisions)) == (["east"], [])
+    assert federation.state("job") == "reserved"
+    east.apply(ClusterQueue("team", {"gpu": 8}, checks=["budget"], stop_policy="Hold"))
+    decisions = federation.settle(1)
+    assert (decisions.unreserved, started(decisions)) == ({"job": "ClusterQueueStopped"}, [("job", "west")])
+
+
+def test_a_time_limit_counts_the_runs_on_all_clusters(federation):
+    federation.submit(Workload("job", "team", {"gpu": 8}, time_limit=100))
+    federation.settle(0)
+    federation.settle(70)
+    federation.evict("job")
+    federation.release("job")
+    federation.set_active("east", False, 70)
+    assert (started(federation.settle(70)), federation.next_deadline()) == ([("job", "west")], 100)
+    assert federation.settle(100).deactivated == {"job": "MaximumExecutionTimeExceeded"}
+    federation.release("job")
+    assert (started(federation.settle(101)), federation.state("job")) == ([], "held")

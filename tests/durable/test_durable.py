@@ -1,4 +1,5 @@
 import errno
+import inspect
 import os
 import random
 import resource
@@ -74,6 +75,9 @@ def after_a_crash(path, data=None):
 def test_every_call_that_changes_a_scheduler_is_logged():
     calls = {name for name in dir(Scheduler) if not name.startswith("_")}.difference(QUERIES.split())
     assert sorted(name for name in calls if getattr(Recorder, name) is getattr(Scheduler, name)) == []
+    for name in calls:
+        ours, theirs = (inspect.signature(getattr(each, name)).parameters for each in (Recorder, Scheduler))
+        assert list(ours) == list(theirs), f"Recorder.{name} lacks an argument"
 
 
 def outcome(scheduler, name, arguments, keywords):

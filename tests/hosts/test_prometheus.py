@@ -8,7 +8,7 @@ from job_control import PATIENCE, teams
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from shunter import ClusterQueue, InvalidInputError, Scheduler, Workload
+from shunter import AdmissionCheck, ClusterQueue, InvalidInputError, Scheduler, Workload
 from shunter.hosts.prometheus import SchedulerCollector
 
 
@@ -74,6 +74,36 @@ def test_histograms_are_cumulative(scheduler):
     assert (cycles, value("farm_admission_attempts_total", result="inadmissible")) == ([1, 2], 0)
 
 
+def test_reservations_differ_from_admissions_by_the_checks():
+    scheduler = Scheduler()
+    scheduler.apply(AdmissionCheck("budget"))
+    scheduler.apply(ClusterQueue("q", {"cpu": 7}, checks=["budget"]))
+    for key, cpus in (("passes", 1), ("waits", 2), ("rejected", 4)):
+        scheduler.submit(Workload(key, "q", {"cpu": cpus}, created=0))
+    scheduler.settle(2)
+    scheduler.report_check("passes", "budget", "Ready", 30_000)
+    scheduler.report_check("rejected", "budget", "Rejected", 30_000)
+    scheduler.settle(30_000)
+    scheduler.release("rejected")
+    value = scrape(SchedulerCollector(scheduler, prefix="k"))
+    expected = {
+        "reserving_active_workloads": 2,
+        "admitted_active_workloads": 1,
+        "quota_reserved_workloads_total": 3,
+        "admitted_workloads_total": 1,
+        "cluster_queue_resource_reservation": 3,
+        "cluster_queue_resource_usage": 1,
+        "quota_reserved_wait_time_seconds_sum": 6,
+        "admission_checks_wait_time_seconds_sum": 29_998,
+        "admission_wait_time_seconds_sum": 30_000,
+    }
+    assert {name: value(f"k_{name}") for name in expected} == expected
+    assert value("k_evicted_workloads_total", reason="Deactivated", underlying_cause="AdmissionCheck") == 1
+    assert value("k_cluster_queue_status", status="terminating") == 0
+    assert [value("k_admission_wait_time_seconds_bucket", le=le) for le in ("20480.0", "40960.0")] == [0, 1]
+    assert [value("k_admission_checks_wait_time_seconds_bucket", le=le) for le in ("10240.0", "+Inf")] == [0, 1]
+
+
 def test_a_runner_times_its_own_cycles(runner):
     runner.submit(int, queue="a", requests={"gpu": 1}).result(PATIENCE)
     value = scrape(SchedulerCollector(runner))
@@ -103,7 +133,9 @@ def test_a_bad_prefix_is_refused(scheduler, prefix):
         SchedulerCollector(scheduler, prefix)
 
 
-@pytest.mark.parametrize(("extra", "package"), [("prometheus", "prometheus_client"), ("ray", "ray")])
+@pytest.mark.parametrize(
+    ("extra", "package"), [("prometheus", "prometheus_client"), ("ray", "ray"), ("dask", "distributed")]
+)
 def test_without_an_extra_the_error_names_the_install_command(extra, package):
     program = f"import sys; sys.modules[{package!r}] = None; import shunter.hosts.{extra}"
     last_line = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]

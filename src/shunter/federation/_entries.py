@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shunter.dispatch._dispatcher import SavedDispatcher
 from shunter.federation._results import ClusterEviction
 from shunter.model import codec
-from shunter.model.workloads import Workload
+from shunter.model.workloads import Workload, WorkloadStatus
 
 
 @dataclass(slots=True)
@@ -20,6 +21,14 @@ class Entry:
     attempt: int | None = None  # the winner's
     not_before: float = -math.inf
     stuck_on: tuple[str, ...] = ()  # clusters where its copy fits but got no turn, and so isn't waited for
+
+    def carry_over(self, status: WorkloadStatus) -> None:
+        """Keep a backoff, and what counts towards limits, for the next attempt's clusters."""
+        if status.not_before is not None:
+            self.not_before = max(self.not_before, status.not_before)
+        if status.timeouts or status.run_seconds:
+            kept = WorkloadStatus(timeouts=status.timeouts, run_seconds=status.run_seconds)
+            self.workload = replace(self.workload, status=kept)
 
 
 class SavedEntry(Struct, forbid_unknown_fields=True):

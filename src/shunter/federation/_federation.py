@@ -136,6 +136,9 @@ class Federation(Saving):
         winner = self._entries[key].winner
         if winner is None or self._schedulers[winner].state(key) != "stopping":
             raise StateError(f"workload {key!r} is not being evicted, so it can't be released")
+        self._schedulers[winner].release(key)
+        self._entries[key].carry_over(self._schedulers[winner].workload_status(key))
+        self._gatekeeper.room_freed(winner)
         self._offer_anew(key)
 
     def finish(self, key: str, *, attempt: int | None = None) -> None:
@@ -267,6 +270,8 @@ class Federation(Saving):
         key = workload.key
         if workload.created is None:
             workload = replace(workload, created=entry.workload.created)
+        if workload.status is None and entry.workload.status is not None:
+            workload = replace(workload, status=entry.workload.status)
         if allowed is not None and allowed != entry.allowed:
             if entry.winner is not None:
                 raise StateError(f"workload {key!r} runs on {entry.winner!r}, so its clusters can't change")
@@ -296,7 +301,7 @@ class Federation(Saving):
         self._gatekeeper.begin_cycle()
         for name, _ in self._reachable():
             self._collect(name, self._gatekeeper.cycle(name, self._now), decisions)
-        changed |= self._gatekeeper.end_cycle(self._now)
+        changed |= self._gatekeeper.end_cycle(self._now) or bool(self._unoffered)
         decisions.changed |= changed
         return changed
 
@@ -306,16 +311,24 @@ class Federation(Saving):
         return self._last_created
 
     def _collect(self, cluster: str, local: Decisions, decisions: FederationDecisions) -> None:
-        for admission in local.admitted:
-            key = admission.key
-            if key in self._dispatcher and (attempt := self._dispatcher.status(key).attempt):
-                self._deliver(self._dispatcher.admitted(key, cluster, attempt, self._now), self._now)
-            decisions.admitted.append(ClusterAdmission(key, cluster, self._attempt_on(key, cluster), admission))
+        for key in local.deactivated.keys() & self._entries.keys():
+            self._entries[key].workload = replace(self._entries[key].workload, active=False)
+        for admissions, listed in ((local.reserved, decisions.reserved), (local.admitted, decisions.admitted)):
+            for admission in admissions:
+                key = admission.key
+                if key in self._dispatcher and (attempt := self._dispatcher.status(key).attempt):
+                    self._deliver(self._dispatcher.admitted(key, cluster, attempt, self._now), self._now)
+                listed.append(ClusterAdmission(key, cluster, self._attempt_on(key, cluster), admission))
         for evictions, merged in ((local.preempted, decisions.preempted), (local.evicted, decisions.evicted)):
             for eviction in evictions:
                 attempt = self._attempt_on(eviction.key, cluster)
                 merged.append(ClusterEviction(eviction.key, cluster, attempt, eviction.reason, eviction.by))
+        for key in local.unreserved:
+            if self._attempt_on(key, cluster) and self._schedulers[cluster].admission(key) is None:
+                self._offer_anew(key)
         decisions.replaced.update(local.replaced)
+        decisions.unreserved.update(local.unreserved)
+        decisions.deactivated.update(local.deactivated)
 
     def _deliver(self, actions: list[Action], now: float) -> None:
         self._now = max(self._now, validation.seconds(now))

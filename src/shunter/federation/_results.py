@@ -32,6 +32,9 @@ class FederationDecisions(Struct):
     lost: list[ClusterEviction] = []  # runs given up with their cluster; they need no `release`
     replaced: dict[str, str] = {}
     changed: bool = False
+    reserved: list[ClusterAdmission] = []  # hold quota there, and wait for that cluster's checks
+    unreserved: dict[str, str] = {}
+    deactivated: dict[str, str] = {}
 
 
 class ClusterReason(Struct, frozen=True):

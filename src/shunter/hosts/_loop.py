@@ -9,22 +9,27 @@ lock.
 import itertools
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from shunter.errors import StateError
+from shunter.hosts._checks import Check, Checks, Question
 from shunter.hosts._cycle_times import CycleTimes
 from shunter.hosts._futures import JobFuture
 from shunter.hosts._guardian import guardian
 from shunter.hosts._overdraft import waits_for_victims
-from shunter.hosts._runs import Ending, Run, run_in_threads
+from shunter.hosts._runs import Ending, PodInfo, Run, run_in_threads, run_pod
 from shunter.hosts._threads import Threads
 from shunter.model.workloads import Workload
 from shunter.scheduler import Admission, Decisions, Scheduler
 
 _CYCLES_AT_AN_END = 2  # one to admit a successor, and one to find that no more fit
+_MAX_HISTORY = 10_000
+
+Errand = Callable[[], None]  # what a cycle leaves to be done outside the lock
 
 
 @dataclass(slots=True, eq=False)
@@ -34,20 +39,24 @@ class Job:
     call: Callable[[], Any]
     is_gang: bool
     attempts: int = 0
+    started: float = 0.0  # its latest run
     may_rerun: bool = True
     failure: BaseException | None = None  # its outcome once it has stopped
 
 
 class JobLoop:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, checks: Mapping[str, Check] | None) -> None:
         self._scheduler = scheduler
+        self._checks = Checks(scheduler, checks)
+        self._reports_readiness = scheduler.config.readiness is not None
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)  # Only the loop thread waits for it.
         self._jobs: dict[str, Job] = {}
         self._due: dict[str, Admission] = {}  # admitted, and to be started after the next cycle
         self._victims: dict[str, str] = {}  # the ClusterQueues of the evicted jobs that still run, by key
         self._unresolved: set[Job] = set()  # including those that have just left `_jobs`
-        self._n_runs = 0
+        self._history: deque[tuple[Workload, float]] = deque(maxlen=_MAX_HISTORY)  # of finished jobs, with run times
+        self._n_runs = self._n_checks = 0  # under way
         self._alarm: float | None = None  # when the loop thread wakes by itself
         self._closing = False
         self._crash: BaseException | None = None  # what ended the loop early
@@ -66,8 +75,8 @@ class JobLoop:
             assert self._unresolved.issuperset(self._jobs.values()), "a future is unaccounted for"
             assert self._n_runs == sum(job.future._run is not None for job in self._jobs.values()), "runs miscounted"
             for key, job in self._jobs.items():
-                holds_quota = self._scheduler.admission(key) is not None
-                assert holds_quota == (job.future._run is not None or key in self._due), f"{key!r}: wrong quota"
+                admitted = self._scheduler.state(key) in ("running", "stopping")
+                assert admitted == (job.future._run is not None or key in self._due), f"{key!r}: wrong quota"
 
     def _now(self) -> float:
         return self._epoch + time.perf_counter()  # Fine enough on every system to keep submissions in order.
@@ -89,44 +98,54 @@ class JobLoop:
 
     def _step(self) -> bool:
         """Run one cycle and start what it admits, or else sleep. Returns False at the end."""
-        starts: list[tuple[Job, Run]] = []
+        errands: list[Errand] = []
         stranded = []
         with self._lock:
             if self._crash is not None:
                 raise self._crash
-            if not self._cycle(starts):
+            if not self._cycle(errands):
                 self._alarm = self._scheduler.next_deadline()
                 if self._closing and not self._unresolved:
                     return False
-                if self._closing and self._alarm is None and not self._n_runs:
+                if self._closing and self._alarm is None and not (self._n_runs or self._n_checks):
                     stranded = self._take_stranded()
                 if not stranded:
                     patience = None if self._alarm is None else min(self._alarm - self._now(), threading.TIMEOUT_MAX)
                     self._changed.wait(patience)
         self._resolve_failed(stranded)
-        self._start(starts)
+        _run_all(errands)
         return True
 
-    def _cycle(self, starts: list[tuple[Job, Run]]) -> bool:
-        """Add to the runs that the caller has to start, outside the lock. Returns whether anything has changed."""
+    def _cycle(self, errands: list[Errand]) -> bool:
+        """Returns whether anything has changed."""
         had_work = self._scheduler.ready
         began = time.perf_counter()
         decisions = self._scheduler.cycle(self._epoch + began)
         if had_work:
             self._cycle_times.observe(time.perf_counter() - began, bool(decisions.admitted))
+        n_errands = len(errands)
+        for key, cause in decisions.deactivated.items():
+            errands += self._deactivate(key, cause)
         self._carry_out(decisions)
-        if not self._due:
-            return decisions.changed
+        if self._checks.unasked:
+            questions = [question for question in self._checks.take_questions() if question.key in self._jobs]
+            self._n_checks += len(questions)
+            errands += [partial(self._start_check, self._jobs[each.key], each) for each in questions]
+        if self._due:
+            errands += self._take_due()
+        return decisions.changed or len(errands) > n_errands
+
+    def _take_due(self) -> list[Errand]:
         runs = [self._new_run(admission) for admission in self._due.values() if self._may_start(admission)]
         for run in runs:  # only now, so that an error above leaves no run without its thread
-            job = self._jobs[run.key]
-            job.future._run = run
-            starts.append((job, run))
+            self._jobs[run.key].future._run = run
             del self._due[run.key]
         self._n_runs += len(runs)
-        return decisions.changed or bool(runs)
+        return [partial(self._start, self._jobs[run.key], run) for run in runs]
 
     def _carry_out(self, decisions: Decisions) -> None:
+        if self._checks.reserved or decisions.reserved:
+            self._checks.follow(decisions)
         for admission in decisions.admitted:
             if job := self._jobs.get(admission.key):
                 if job.future._run is None:
@@ -139,8 +158,48 @@ class JobLoop:
                     self._due.pop(eviction.key, None)
                     self._scheduler.release(eviction.key)
                 else:
-                    self._victims[eviction.key] = self._admission(eviction.key).queue
+                    if admission_held := self._scheduler.admission(eviction.key):
+                        self._victims[eviction.key] = admission_held.queue
                     job.future._run.request.make()
+
+    def _deactivate(self, key: str, cause: str) -> list[Errand]:
+        if key not in self._jobs:
+            return []
+        failure: Exception = StateError(f"job {key!r} was deactivated: {cause}")
+        if cause == "MaximumExecutionTimeExceeded":
+            failure = TimeoutError(f"job {key!r} has used up its time limit")
+        elif cause == "AdmissionCheck":
+            failure = StateError(f"job {key!r} was rejected by an admission check")
+        return [partial(self._resolve_failed, self._fail(self._jobs[key], failure))]
+
+    def _start_check(self, job: Job, question: Question) -> None:
+        try:
+            self._threads.start(partial(self._ask, job, question), f"shunter {question.key} {question.check}")
+        except RuntimeError as error:
+            self._answer(job, question, None, error)
+
+    def _ask(self, job: Job, question: Question) -> None:
+        self._own_thread.active = True
+        try:
+            answer = run_pod(question.call, PodInfo(question.key, job.attempts + 1, 0, 1, "", None), question.request)
+        except BaseException as error:
+            self._answer(job, question, None, error)
+        else:
+            self._answer(job, question, answer, None)
+
+    def _answer(self, job: Job, question: Question, answer: Any, error: BaseException | None) -> None:
+        with self._lock:
+            self._n_checks -= 1
+            self._changed.notify()
+            if not self._checks.is_open(question):
+                return
+            try:
+                if error is None:
+                    return self._checks.report(question, answer, self._now())
+            except Exception as refusal:
+                error = refusal
+            failed = self._fail(job, error)
+        self._resolve_failed(failed)
 
     def _admission(self, key: str) -> Admission:
         admission = self._scheduler.admission(key)
@@ -152,15 +211,16 @@ class JobLoop:
 
     def _new_run(self, admission: Admission) -> Run:
         job = self._jobs[admission.key]
-        job.attempts += 1
+        job.attempts, job.started = job.attempts + 1, self._now()
+        if self._reports_readiness:
+            self._scheduler.report_ready(admission.key, job.started)
         return Run.of(job.workload, job.attempts, job.call, admission, job.is_gang)
 
-    def _start(self, starts: list[tuple[Job, Run]]) -> None:
-        for job, run in starts:
-            try:
-                self._threads.start(partial(self._host, job, run), f"shunter {run.key}")
-            except RuntimeError as error:
-                self._end(job, None, error, may_cycle=False)
+    def _start(self, job: Job, run: Run) -> None:
+        try:
+            self._threads.start(partial(self._host, job, run), f"shunter {run.key}")
+        except RuntimeError as error:
+            self._end(job, None, error, may_cycle=False)
 
     def _execute(self, run: Run) -> list[Any] | Ending:
         """Run every pod, and return or raise only once all have ended."""
@@ -178,31 +238,33 @@ class JobLoop:
 
     def _end(self, job: Job, result: Any, error: BaseException | None, may_cycle: bool = True) -> None:
         key = job.future.key
-        starts: list[tuple[Job, Run]] = []
+        errands: list[Errand] = []
         with self._lock:
             job.future._run = None
             self._n_runs -= 1
             self._victims.pop(key, None)
             runs_again = result is Ending.STOPPED and job.may_rerun
+            if result is not Ending.STOPPED:
+                self._history.append((job.workload, self._now() - job.started))
             if not runs_again:
                 self._forget(job)
             elif self._scheduler.state(key) == "stopping":
-                self._scheduler.release(key)
+                self._scheduler.release(key, self._now())
             else:
                 self._due[key] = self._admission(key)
-            if not (may_cycle and self._catch_up(starts)):
+            if not (may_cycle and self._catch_up(errands)):
                 self._changed.notify()
-        self._start(starts)
+        _run_all(errands)
         if not runs_again:
             if result is Ending.STOPPED and (error := job.failure) is None:
                 job.future.cancel()
             self._resolve(job, result, error)
 
-    def _catch_up(self, starts: list[tuple[Job, Run]]) -> bool:
+    def _catch_up(self, errands: list[Errand]) -> bool:
         """Cycle in the loop thread's stead, and return whether that may sleep on."""
         try:
             for _ in range(_CYCLES_AT_AN_END if self._crash is None else 0):
-                if not self._cycle(starts):
+                if not self._cycle(errands):
                     return self._scheduler.next_deadline() == self._alarm and not (self._closing and not self._n_runs)
         except BaseException as error:
             self._crash, self._closing = error, True
@@ -226,15 +288,18 @@ class JobLoop:
         """Ask those of these jobs that run to stop for good. Returns the others, as `_forget` leaves them."""
         waiting = []
         for key in keys:
-            job = self._jobs[key]
-            job.may_rerun, job.failure = False, StateError(f"job {key!r} {why}")
-            job.failure.__cause__ = self._crash
-            if job.future._run is None:
-                self._forget(job)
-                waiting.append(job)
-            else:
-                job.future._run.request.make()
+            failure = StateError(f"job {key!r} {why}")
+            failure.__cause__ = self._crash
+            waiting += self._fail(self._jobs[key], failure)
         return waiting
+
+    def _fail(self, job: Job, failure: BaseException) -> list[Job]:
+        job.may_rerun, job.failure = False, failure
+        if job.future._run is None:
+            self._forget(job)
+            return [job]
+        job.future._run.request.make()
+        return []
 
     def _take_stranded(self) -> list[Job]:
         reasons = {
@@ -247,8 +312,9 @@ class JobLoop:
         key = job.future.key
         del self._jobs[key]
         self._due.pop(key, None)
+        self._checks.end(key)
         if key in self._scheduler:
-            self._scheduler.finish(key)
+            self._scheduler.finish(key, self._now())
 
     def _resolve_failed(self, jobs: list[Job]) -> None:
         for job in jobs:
@@ -262,3 +328,8 @@ class JobLoop:
             if self._closing and not self._unresolved:
                 with self._lock:
                     self._changed.notify()
+
+
+def _run_all(errands: list[Errand]) -> None:
+    for errand in errands:
+        errand()

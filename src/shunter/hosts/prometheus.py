@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from itertools import accumulate
@@ -41,6 +41,7 @@ _METRICS = {
     "admitted_workloads_total": ("counter", _BY_CLASS, "Admissions."),
     "quota_reserved_wait_time_seconds": ("histogram", _BY_CLASS, "Time from entering the queue to getting quota."),
     "admission_wait_time_seconds": ("histogram", _BY_CLASS, "Time from entering the queue to admission."),
+    "admission_checks_wait_time_seconds": ("histogram", _BY_CLASS, "Time from getting quota to passing the checks."),
     "evicted_workloads_total": ("counter", "cluster_queue reason underlying_cause priority_class", "Evictions."),
     "preempted_workloads_total": ("counter", "preempting_cluster_queue reason", "Victims, by the preemptor's queue."),
     "cluster_queue_status": ("gauge", "cluster_queue status", "1 for the queue's status; a pending one admits none."),
@@ -55,7 +56,9 @@ _METRICS = {
     "cohort_subtree_resource_reservations": ("gauge", _COHORT_RESOURCE, "Quota that workloads below the cohort hold."),
 }
 _PREEMPTION_REASONS = ("InClusterQueue", "InCohortReclamation", "InCohortFairSharing", "InCohortReclaimWhileBorrowing")
+_LAST_SHORT_BOUND = 10_240  # Kueue's other waits have two buckets fewer than that for admission.
 
+_Held = Mapping[tuple[str, str, str], float]  # by queue, flavor and resource
 _Histogram = tuple[Mapping[float, int], float]  # observations by their least upper bound, and their sum
 _Sample = tuple[str, list[str], float | _Histogram]
 
@@ -93,9 +96,11 @@ class SchedulerCollector:
         with self._lock, source.locked() if isinstance(source, Runner) else contextlib.nullcontext(source) as scheduler:
             queues = [scheduler.queue_status(queue.name) for queue in scheduler.objects(ClusterQueue)]
             cohorts = [scheduler.cohort_status(name) for name in scheduler.cohorts()]
+            awaiting = _held_by_reserved(scheduler, queues)
             cycle_times = copy.deepcopy(self._cycle_times)
         families = self._families()
-        for samples in (_cycle_samples(cycle_times), *map(_queue_samples, queues), *map(_cohort_samples, cohorts)):
+        of_queues = [_queue_samples(queue, awaiting) for queue in queues]
+        for samples in (_cycle_samples(cycle_times), *of_queues, *map(_cohort_samples, cohorts)):
             for name, labels, value in samples:
                 values = _cumulative(*value) if isinstance(value, tuple) else (value,)
                 families[name].add_metric([*labels, "standalone"], *values)
@@ -125,31 +130,52 @@ def _cycle_samples(times: CycleTimes) -> Iterator[_Sample]:
         yield "admission_attempt_duration_seconds", [result], (dict(zip(BOUNDS_SECONDS, counts, strict=True)), seconds)
 
 
-def _queue_samples(queue: QueueStatus) -> Iterator[_Sample]:
+def _held_by_reserved(scheduler: Scheduler, queues: list[QueueStatus]) -> _Held:
+    held: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+    for key in scheduler.keys("reserved") if any(queue.reserved for queue in queues) else ():
+        if admission := scheduler.admission(key):
+            for pods in admission.pod_sets:
+                for resource, flavor in pods.flavors.items():
+                    held[admission.queue, flavor, resource] += float(pods.usage[resource])
+    return held
+
+
+def _shortened(counts: Mapping[float, int], total: float) -> _Histogram:
+    kept = {bound: count for bound, count in counts.items() if bound <= _LAST_SHORT_BOUND}
+    return {**kept, math.inf: sum(counts.values()) - sum(kept.values())}, total
+
+
+def _queue_samples(queue: QueueStatus, awaiting: _Held) -> Iterator[_Sample]:
     name, cohort = queue.name, queue.parent or ""
     yield "pending_workloads", [name, "active"], queue.active
     yield "pending_workloads", [name, "inadmissible"], queue.parked
-    # Kueue's reservation and admission differ by admission checks, which shunter doesn't have.
-    for metric in ("reserving_active_workloads", "admitted_active_workloads"):
-        yield metric, [name], queue.running + queue.stopping
-    for metric in ("quota_reserved_workloads_total", "admitted_workloads_total"):
-        yield metric, [name, ""], queue.admitted_total
-    for metric in ("quota_reserved_wait_time_seconds", "admission_wait_time_seconds"):
-        yield metric, [name, ""], (queue.wait_buckets, queue.wait_seconds_total)
-    evictions: Counter[str] = Counter()
-    for reason, count in queue.evicted_total.items():
-        evictions["Preempted" if reason in _PREEMPTION_REASONS else reason] += count
-    for reason, count in evictions.items():
-        yield "evicted_workloads_total", [name, reason, "", ""], count
+    yield "reserving_active_workloads", [name], queue.reserved + queue.running + queue.stopping
+    yield "admitted_active_workloads", [name], queue.running + queue.stopping
+    yield "quota_reserved_workloads_total", [name, ""], queue.reserved_total
+    yield "admitted_workloads_total", [name, ""], queue.admitted_total
+    for metric, waits in {
+        "quota_reserved": _shortened(queue.reservation_wait_buckets, queue.reservation_wait_seconds_total),
+        "admission_checks": _shortened(queue.checks_wait_buckets, queue.checks_wait_seconds_total),
+        "admission": (queue.wait_buckets, queue.wait_seconds_total),
+    }.items():
+        yield f"{metric}_wait_time_seconds", [name, ""], waits
+    evictions: Counter[tuple[str, str]] = Counter()
+    for text, count in queue.evicted_total.items():
+        reason, _, cause = text.partition("DueTo")
+        evictions["Preempted" if reason in _PREEMPTION_REASONS else reason, cause] += count
+    for (reason, cause), count in evictions.items():
+        yield "evicted_workloads_total", [name, reason, cause, ""], count
     for reason, count in queue.preemptions_total.items():
         yield "preempted_workloads_total", [name, reason], count
     yield "cluster_queue_status", [name, "active"], queue.admitting
     yield "cluster_queue_status", [name, "pending"], not queue.admitting
+    yield "cluster_queue_status", [name, "terminating"], 0  # A queue is removed at once.
     yield "cluster_queue_weighted_share", [name, cohort], math.nan if queue.share == math.inf else queue.share
     for resource in queue.resources:
         labels = [cohort, name, resource.flavor, resource.resource]
         yield "cluster_queue_resource_reservation", labels, _number(resource.usage)
-        yield "cluster_queue_resource_usage", labels, _number(resource.usage)
+        unadmitted = awaiting.get((name, resource.flavor, resource.resource), 0)
+        yield "cluster_queue_resource_usage", labels, max(0, _number(resource.usage) - unadmitted)
         yield "cluster_queue_nominal_quota", labels, _number(resource.nominal)
         yield "cluster_queue_borrowing_limit", labels, _number(resource.borrowing_limit)
         yield "cluster_queue_lending_limit", labels, _number(resource.lending_limit)

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError
+from shunter.hosts._checks import Check
 from shunter.hosts._family import KILL_SECONDS
 from shunter.hosts._local_ray import local_cluster
 from shunter.hosts._ray_gang import RAY_NAMES, NodeLostError, ray, require_connection, run_on_ray
 from shunter.hosts._runs import Ending, Run
-from shunter.hosts.runner import Runner
+from shunter.hosts.runner import Duration, Runner
 from shunter.model import validation
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.config import Config
@@ -43,14 +44,15 @@ class RayRunner(Runner):
         *,
         levels: Sequence[str] = (),
         improvements: Iterable[str] | str | None = None,
-        grace_period: float = 10.0,
+        grace_period: Duration = 10.0,
+        checks: Mapping[str, Check] | None = None,
     ) -> None:
         require_connection()
         labels = checked("levels", partial(validation.tuple_of, validation.name), levels)
         self._topology = Topology(_TOPOLOGY, [*(label for label in labels if label != HOSTNAME), HOSTNAME])
         self._nodes: dict[str, Node] = {}
         self._syncing = threading.Lock()  # So that an older list of nodes never follows a newer one.
-        super().__init__(objects, config, improvements=improvements, grace_period=grace_period)
+        super().__init__(objects, config, improvements=improvements, grace_period=grace_period, checks=checks)
 
     def apply(self, obj: Any) -> None:
         """Like `Runner.apply`. A flavor without a topology gets Ray's, since every pod needs a node."""

@@ -7,6 +7,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from datetime import timedelta
 from functools import partial
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -15,21 +16,24 @@ from msgspec.structs import replace
 
 from shunter._arguments import checked
 from shunter.errors import InvalidInputError, StateError
+from shunter.hosts._checks import Check
 from shunter.hosts._executor import JobExecutor
 from shunter.hosts._futures import JobFuture
 from shunter.hosts._loop import Job, JobLoop
 from shunter.hosts._processes import Command, popen_options, run_process
 from shunter.hosts._runs import JobToken, job_token
 from shunter.model import validation
+from shunter.model.checks import AdmissionCheck
 from shunter.model.config import Config, to_config
 from shunter.model.wording import show
 from shunter.model.workloads import PodSetsLike, Workload
-from shunter.results import Reason
+from shunter.results import Forecast, Reason
 from shunter.scheduler import Scheduler
 
 __all__ = ["JobFuture", "JobToken", "Runner", "job_token"]
 
 T = TypeVar("T")
+Duration = float | timedelta
 
 _MAX_KNOWN_SHAPES = 1024
 
@@ -39,7 +43,7 @@ class Runner(JobLoop):
 
     `objects` are the queues and other model objects to start with. `config` is a scheduler's. All improvements are on,
     unless `improvements` or `config` names some; `improvements=()` gives Kueue's own decisions. A subprocess gets
-    `grace_period` seconds between SIGTERM and SIGKILL.
+    `grace_period` seconds between SIGTERM and SIGKILL. `checks` are functions that answer admission checks, by name.
     """
 
     def __init__(
@@ -48,15 +52,16 @@ class Runner(JobLoop):
         config: Config | Mapping[str, Any] | None = None,
         *,
         improvements: Iterable[str] | str | None = None,
-        grace_period: float = 10.0,
+        grace_period: Duration = 10.0,
+        checks: Mapping[str, Check] | None = None,
     ) -> None:
-        self._grace_period = checked("grace_period", validation.seconds, grace_period)
-        if self._grace_period < 0:
-            raise InvalidInputError(f"grace_period: must be zero or more seconds, not {grace_period}")
-        super().__init__(Scheduler(_with_improvements(config, improvements)))
+        self._grace_period = checked("grace_period", validation.duration, grace_period)
+        super().__init__(Scheduler(_with_improvements(config, improvements)), checks)
         self._possible: set[object] = set()  # the kinds of job that the queues, as they are, could admit
         self._borrower: int | None = None  # the thread that is inside `locked`
         self._prepare()
+        for name in self._checks.functions:
+            self.apply(AdmissionCheck(name))
         for obj in checked("objects", partial(validation.tuple_of, lambda obj: obj), objects):
             self.apply(obj)
         atexit.register(self._abort)
@@ -72,7 +77,7 @@ class Runner(JobLoop):
         priority: int = 0,
         key: str | None = None,
         namespace: str | None = None,
-        max_runtime: float | None = None,
+        max_runtime: Duration | None = None,
         **kwargs: Any,
     ) -> JobFuture[T]:
         """Run `fn(*args, **kwargs)` once `queue` has room for `requests`.
@@ -80,7 +85,7 @@ class Runner(JobLoop):
         Where `requests` is a PodSet or a list of them, the job is a gang: `fn` runs once for each pod, and the result
         is the list of their results. A job that the queues as they are could never admit is refused.
         """
-        return self._submit(fn, args, kwargs, queue, requests, priority, key, namespace, max_runtime)
+        return self._submit(fn, args, kwargs, queue, requests, priority, key, namespace, max_runtime, None)
 
     def executor(
         self,
@@ -90,10 +95,14 @@ class Runner(JobLoop):
         priority: int = 0,
         key: str | None = None,
         namespace: str | None = None,
-        max_runtime: float | None = None,
+        max_runtime: Duration | None = None,
+        time_limit: Duration | None = None,
     ) -> Executor:
-        """A standard executor whose jobs all have these options, so that every keyword of its `submit` goes to `fn`."""
-        options = (queue, requests, priority, key, namespace, max_runtime)
+        """A standard executor whose jobs all have these options, so that every keyword of its `submit` goes to `fn`.
+
+        A job whose runs have lasted `time_limit` in all is asked to stop, and fails with TimeoutError.
+        """
+        options = (queue, requests, priority, key, namespace, max_runtime, time_limit)
         return JobExecutor(lambda fn, args, kwargs: self._submit(fn, args, kwargs, *options))
 
     def submit_process(
@@ -106,19 +115,19 @@ class Runner(JobLoop):
         priority: int = 0,
         key: str | None = None,
         namespace: str | None = None,
-        max_runtime: float | None = None,
+        max_runtime: Duration | None = None,
+        time_limit: Duration | None = None,
         check: bool = True,
         input: str | bytes | None = None,
         capture_output: bool = False,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         **options: Any,
     ) -> JobFuture[subprocess.CompletedProcess[Any]]:
         """Like `submit`, for a command as `subprocess.run` takes it, but with `check` on. `options` go to `Popen`."""
-        if timeout is not None:
-            timeout = checked("timeout", validation.seconds, timeout)
+        seconds = None if timeout is None else checked("timeout", validation.duration, timeout)
         options = popen_options(options, input is not None, capture_output)
-        call = partial(run_process, command, self._grace_period, check, input, timeout, options)
-        return self._submit(call, (), {}, queue, requests, priority, key, namespace, max_runtime)
+        call = partial(run_process, command, self._grace_period, check, input, seconds, options)
+        return self._submit(call, (), {}, queue, requests, priority, key, namespace, max_runtime, time_limit)
 
     def apply(self, obj: Any) -> None:
         """Create or update a queue or other model object, at any time."""
@@ -131,6 +140,12 @@ class Runner(JobLoop):
         """Say why the job with this key, which is its future's `key`, waits."""
         with self._lock:
             return self._scheduler.explain(key)
+
+    def forecast(self, key: str) -> Forecast:
+        """Say when a waiting job will start, as `time.time()` counts, judging by the jobs that have run here."""
+        with self._lock:
+            fork, history, now = self._scheduler.fork(), list(self._history), self._now()
+        return fork.forecast(now, [key], history=history)[key]
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[Scheduler]:
@@ -149,6 +164,7 @@ class Runner(JobLoop):
                 finally:
                     self._borrower = outer
                     self._possible.clear()
+                    self._checks.look_again()
                     if len(self._scheduler) - len(self._jobs) != surplus:
                         keys = [key for key in self._jobs if key not in self._scheduler]
                         removed = self._give_up(keys, "was removed inside locked(); cancel its future instead")
@@ -226,7 +242,8 @@ class Runner(JobLoop):
         priority: int,
         key: str | None,
         namespace: str | None,
-        max_runtime: float | None,
+        max_runtime: Duration | None,
+        time_limit: Duration | None,
     ) -> JobFuture[T]:
         if not callable(fn):
             raise InvalidInputError(f"a job must be callable, not {show(fn)}; for a command, use submit_process")
@@ -234,7 +251,9 @@ class Runner(JobLoop):
             raise InvalidInputError(f"a job runs in a thread, so {show(fn)} would never be awaited; use asyncio.run")
         if key is None:
             key = f"{getattr(fn, '__name__', 'job')}-{next(self._numbers)}"
-        workload = Workload(key, queue, requests, priority, self._now(), namespace, max_runtime=max_runtime)
+        workload = Workload(
+            key, queue, requests, priority, self._now(), namespace, max_runtime=max_runtime, time_limit=time_limit
+        )
         future: JobFuture[T] = JobFuture(key, self)
         job = Job(future, workload, partial(fn, *args, **kwargs), not isinstance(requests, dict | Mapping))
         with self._lock:

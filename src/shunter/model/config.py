@@ -13,6 +13,7 @@ from shunter.model.fields import Fields, warn
 from shunter.model.frozen import EMPTY
 from shunter.model.gates import FEATURE_GATES, FIXED_GATES, IDLE_GATES
 from shunter.model.improvements import chosen_improvements, stored_improvements
+from shunter.model.policy import Policy, to_policy
 from shunter.model.quantity import Amount, AmountLike, parse_signed
 from shunter.model.timeouts import PodsReady
 from shunter.model.validation import (
@@ -108,6 +109,7 @@ class Config(Model, frozen=True, kw_only=True):
     usage_sharing: UsageSharing | None = None
     devices: Sequence[Name] = ()  # resources that are a row of numbered devices on each node
     packing: Literal["least-fragmentation"] | None = None
+    policy: Annotated[Policy | None, to_policy] = None  # takes "balanced" too
 
     def _check(self) -> None:
         if repeat := first_repeat(self.devices):
@@ -133,7 +135,7 @@ class Config(Model, frozen=True, kw_only=True):
 _SETTINGS = """
     admissionFairSharing apiVersion clientConnection controller controllers devices fairSharing featureGates health
     improvements integrations internalCertManagement kind leaderElection manageJobsWithoutQueueName
-    managedJobsNamespaceSelector metadata metrics multiKueue namespace objectRetentionPolicies packing
+    managedJobsNamespaceSelector metadata metrics multiKueue namespace objectRetentionPolicies packing policy
     pprofBindAddress queueVisibility resources tls visibilityServer waitForPodsReady webhook
 """
 
@@ -193,6 +195,7 @@ def read_config(settings: Fields, controllers: bool = False) -> Config:
         controllers=controllers,
         pods_ready=pods_ready,
         usage_sharing=_usage_sharing(settings),
+        policy=_policy(settings),
     )
 
 
@@ -241,6 +244,20 @@ def _usage_sharing(settings: Fields) -> UsageSharing | None:
         sharing.get("usageHalfLifeTime", written_duration) or 0,
         interval=sharing.get("usageSamplingInterval", written_duration) or None,
         weights=sharing.raw.get("resourceWeights"),
+    )
+
+
+def _policy(settings: Fields) -> Policy | None:
+    if not isinstance(settings.raw.get("policy"), Mapping):
+        return settings.get("policy", to_policy)
+    parts = settings.child("policy", ("halfLife", "minRuntime", "patience", "shortFirst", "spareWork"))
+    return parts.build(
+        Policy,
+        half_life=parts.get("halfLife", written_duration),
+        short_first=parts.get("shortFirst", flag),
+        patience=parts.get("patience", written_duration),
+        min_runtime=parts.get("minRuntime", written_duration),
+        spare_work=parts.get("spareWork", flag),
     )
 
 

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Iterable
 
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 160
 _brief.maxlevel = 2
@@ -33,3 +34,14 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    """The two largest units, as in 1h5m."""
+    left = int(min(abs(seconds), 1e18))
+    parts: list[str] = []
+    for unit, length in _UNITS:
+        amount, left = divmod(left, length)
+        if amount or parts:
+            parts.append(f"{amount}{unit}" if amount else "")
+    return "".join(parts[:2]) or "0s"

@@ -15,6 +15,7 @@ Pair = tuple[str, str]  # flavor and resource
 
 _WORDS = {
     "evictable": "could be preempted, but that would not make enough room",
+    "min-runtime": "may not be preempted yet, as it has not had the policy's minimum run time",
     "fair-share": "borrowed, but preempting would not even out the fair shares",
     "above-threshold": "borrowed, but priority is above the maxPriorityThreshold of {threshold}",
     "not-lower-as-borrower": "borrowed, but {own} would borrow too, and this workload's priority is not higher",

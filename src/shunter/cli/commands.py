@@ -35,6 +35,7 @@ class Commands(TyperGroup):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", ShunterWarning)
+                warnings.filterwarnings("ignore", "Nodes are ignored")  # Every dump has them, with a topology or not.
                 warnings.showwarning = show_warning
                 try:
                     return super().invoke(ctx)

@@ -1,7 +1,7 @@
 """Random objects with few names, so that they replace each other and refer to each other."""
 
 from manifest_builders import manifest, node, queue, racks
-from recorded_builders import checked, condition, placed, pod, running, valid_job, waiting
+from recorded_builders import START, checked, condition, placed, pod, running, valid_job, waiting
 
 
 def random_object(rng):
@@ -32,7 +32,12 @@ def _queue(rng):
         queueingStrategy=rng.choice(["BestEffortFIFO", "StrictFIFO"]),
         preemption={"withinClusterQueue": rng.choice(["Never", "LowerPriority"]), "reclaimWithinCohort": "Any"},
         stopPolicy=rng.choice(["None"] * 6 + ["Hold", "HoldAndDrain"]),
+        admissionChecksStrategy=rng.choice([None, None, {"admissionChecks": [{"name": "budget"}]}]),
+        admissionScope=rng.choice([None, {"admissionMode": "UsageBasedAdmissionFairSharing"}]),
     )
+    usage = {"consumedResources": {"cpu": str(rng.randrange(9))}, "lastUpdate": START}
+    local["metadata"]["name"] = f"q{rng.randrange(3)}"
+    local["status"] = {"fairSharing": {"admissionFairSharingStatus": usage}}
     own["status"] = {"flavorsReservation": [{"name": "default", "resources": [{"name": "cpu", "total": "1"}]}]}
     return rng.choice([own, own, local])
 
@@ -43,6 +48,7 @@ def _surrounding(rng):
     return rng.choice(
         [
             *racks()[:2],
+            manifest("AdmissionCheck", "budget", {}, status={"conditions": [condition("Active", index > 0)]}),
             *[node(f"n{index}", rng.randrange(1, 5), block="b", rack=f"r{index // 2}")] * 3,
             manifest("Cohort", f"c{index % 2}", {"parentName": rng.choice(["c0", "c1", "root", "root", "root"])}),
             manifest("LimitRange", "limits", {"limits": limits}, "v1", namespace="default"),

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from manifest_builders import KUEUE, groups, manifest, node, queue, racks
 from prometheus_client import generate_latest
 from random_clusters import random_object
-from recorded_builders import checked, cluster, condition, placed, pod, running, stored, waiting
+from recorded_builders import START, checked, cluster, condition, placed, pod, running, stored, waiting
 
 from shunter.kube.cluster_files import assemble
 from shunter.kube.documents import Document
 from shunter.kube.live.reading import Reading
 from shunter.kube.live.resources import Resource
+from shunter.kube.values import timestamp
 from shunter.plan.audit.auditor import Auditor
 from shunter.plan.audit.metrics import FindingsCollector
 from shunter.plan.audit.watching import Watch
@@ -187,17 +188,23 @@ def documents(items):
     return {(place := f"{item['kind']}/{item['metadata']['name']}"): Document(item, place) for item in items}
 
 
+@pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 @settings(max_examples=8)
 @given(st.integers())
 def test_following_a_cluster_equals_auditing_it_afresh(seed):
     rng, following = random.Random(seed), Auditor(patience=900)
-    objects = documents([*racks(), *queue("q0"), *queue("q1")])
+    sharing = {"admissionFairSharing": {"usageHalfLifeTime": "876000h", "usageSamplingInterval": "5m"}}
+    config = manifest("Configuration", "kueue", api=f"config.{KUEUE}/v1beta2") | sharing
+    objects = documents([config, *racks(), *queue("q0"), *queue("q1")])
     for _ in range(12):
         objects |= documents(stored(random_object(rng)) for _ in range(4))
         objects.pop(rng.choice(list(objects)))
-        now, state = 2e9, assemble(list(objects.values()))
-        assert following.audit(state, now) == Auditor(patience=900).audit(state, now)
+        now, state = timestamp(START) + 100, assemble(list(objects.values()))
+        afresh = Auditor(patience=900)
+        assert following.audit(state, now) == afresh.audit(state, now)
         following.tracker.check_invariants()
+        ours, fresh = following.tracker.scheduler.fork(), afresh.tracker.scheduler.fork()
+        assert [item.key for item in ours.settle(now).admitted] == [item.key for item in fresh.settle(now).admitted]
 
 
 def test_a_watch_waits_out_the_grace_and_keeps_its_findings_through_an_outage():

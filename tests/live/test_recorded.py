@@ -1,9 +1,11 @@
 """What `explain` tells of Kueue's own records."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
+from manifest_builders import manifest
 from recorded_builders import checked, cluster, condition, running, waiting
 
 from shunter.kube.values import timestamp
@@ -21,7 +23,12 @@ def test_the_reason_and_its_age(run):
 
 
 def test_a_workload_that_only_holds_quota_is_not_running(run):
-    text = run("explain", "a", cluster(checked("a"))).stdout
+    check = manifest("AdmissionCheck", "budget", {"controllerName": "example.com/finance"})
+    items = cluster(
+        check, checked("a"), waiting("b"), admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]}
+    )
+    assert run("explain", "b", items).stdout.startswith("default/b would get quota now, but could not start yet.")
+    text = run("explain", "a", items).stdout
     assert text.startswith("default/a holds quota, but may not start yet.")
     assert "admission check budget is Pending, 5m ago: ask finance" in text
     slow = running("a", 1, condition("Admitted", True), condition("PodsReady", False, "WaitForStart"))
@@ -48,6 +55,7 @@ def test_when_a_backoff_ends(run):
     item["status"]["requeueState"] = {"count": 2, "requeueAt": "2026-01-01T01:10:00Z"}
     text = run("explain", "a", cluster(item)).stdout
     assert "its backoff ends at 2026-01-01T01:10:00Z, in 1h5m, after 2 timeouts" in text
+    assert not re.search(r"\d{9}", text)
     answer = json.loads(run("explain", "a", cluster(item), "--json").stdout)
     assert answer["recorded"]["backoffEnds"] == "2026-01-01T01:10:00Z"
 

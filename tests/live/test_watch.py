@@ -51,6 +51,7 @@ def reader_of(server):
 
 
 @pytest.mark.soak
+@pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 def test_a_watch_equals_a_fresh_read_after_random_changes_and_a_restart(server, tmp_path):
     rng, client, present, codes = random.Random(1), reader_of(server), {}, Counter()
     history, ended = tmp_path / "history.jsonl", set()

@@ -33,6 +33,8 @@ def _print_state(page: Page, run: DryRun, diagnosis: Diagnosis, record: Record |
     verdict, colour = _VERDICTS[diagnosis.verdict]
     if diagnosis.verdict == "waiting" and key not in diagnosis.line:
         verdict = "is being held back."
+    elif key in run.outcome.reserved:
+        verdict = "would get quota now, but could not start yet."
     elif diagnosis.verdict == "running":
         pods = record.conditions.get("PodsReady") if record else None
         if record is not None and record.is_reserved:

@@ -37,7 +37,7 @@ def parked(scene: Scene) -> Iterator[Finding]:
     starting = any(record.holds("Admitted") and not record.holds("PodsReady") for record in scene.records.values())
     fork = scene.scheduler.fork()
     decisions = fork.settle(scene.now + 1, max_cycles=100_000 + 100 * len(fork))
-    for admission in (*decisions.admitted, *getattr(decisions, "reserved", ())):
+    for admission in (*decisions.admitted, *decisions.reserved):
         key = admission.key
         entry, record = scene.manifests.get(key), scene.records.get(key)
         if entry is None or record is None or not entry.is_live or record.holds_quota:

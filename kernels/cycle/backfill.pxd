@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t
 from shunter._kernels.state.admissions cimport Decisions
 from shunter._kernels.state.attempts cimport Attempt, Outlook
 from shunter._kernels.cycle.flavors cimport Nominator
+from shunter._kernels.cycle.heads cimport HeadOrder
 from shunter._kernels.base.heap cimport Heap, HeapIndex
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.quota.tree cimport Charges, TreeNode
@@ -28,6 +29,7 @@ cdef class Reservation:
 cdef class Backfill:
     cdef Store store
     cdef Nominator nominator
+    cdef HeadOrder order
     cdef Attempt candidate
     cdef Ending* endings  # earliest first
     cdef int32_t n_endings
@@ -45,6 +47,7 @@ cdef class Backfill:
     cdef int line_up(self, EquivalenceClass group, double deadline) except -1
     cdef int list_endings(self, list heads) except -1
     cdef int add_endings(self, TreeNode* node) except -1
+    cdef double end_of(self, Slot slot) except? -1
     cdef Reservation reserve_for(self, Slot slot)
-    cdef bint fits_beside(self, Reservation reservation) except -1
+    cdef bint fits_beside(self, Reservation reservation, Attempt candidate) except -1
     cdef void end(self) noexcept

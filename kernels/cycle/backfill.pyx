@@ -35,11 +35,11 @@ cdef class Reservation:
         PyMem_Free(self.freed.items)
 
 
-@cython.final
 cdef class Backfill:
-    def __cinit__(self, Store store not None, Nominator nominator not None):
+    def __cinit__(self, Store store not None, Nominator nominator not None, HeadOrder order):
         self.store = store
         self.nominator = nominator
+        self.order = order
         self.candidate = Attempt(store.trial)
         self.index.precedes = tie_precedes
         self.index.context = <void*>store.table
@@ -116,6 +116,8 @@ cdef class Backfill:
             if not self.fits(slot, AS_IT_IS):
                 del deadlines[slot.equivalents]
                 continue
+            if not self.order.permits(self.candidate):
+                continue
             deadlines[slot.equivalents] = deadline = self.deadline()
             if not ends_by(end, deadline):
                 continue
@@ -143,7 +145,9 @@ cdef class Backfill:
         cdef Reservation reservation
         cdef double deadline = float("nan")
         for reservation in self.reservations:
-            if not reservation.shadow >= deadline and not self.fits_beside(reservation):
+            if reservation.shadow >= deadline or not is_active(reservation.head.slot):
+                continue
+            if not self.fits_beside(reservation, self.candidate):
                 deadline = reservation.shadow
         return deadline
 
@@ -176,13 +180,10 @@ cdef class Backfill:
             self.add_endings(member)
             member = member.next_busy
         cdef Holding* holding = running_first(&(<Queue>node.owner).running) if node.is_queue else NULL
-        cdef Slot slot
         cdef double end
         while holding != NULL:
             if not (holding.is_claim or holding.absent):
-                slot = <Slot>self.store.table.slots[holding.slot]
-                end = self.store.now if slot.phase == RESERVED else holding.admitted_at + slot.admission.delay
-                end += slot.runtime
+                end = self.end_of(<Slot>self.store.table.slots[holding.slot])
                 reserve(&self.endings, &self.capacity, self.n_endings + 1, sizeof(Ending))
                 self.endings[self.n_endings] = Ending(
                     self.store.now if holding.stopping else max(end, self.store.now), holding
@@ -190,6 +191,10 @@ cdef class Backfill:
                 self.n_endings += 1
             holding = holding.next
         return 0
+
+    cdef double end_of(self, Slot slot) except? -1:
+        cdef Admission held = slot.admission
+        return (self.store.now if slot.phase == RESERVED else held.holding.admitted_at + held.delay) + slot.runtime
 
     cdef Reservation reserve_for(self, Slot slot):
         """Let the tree's workloads end in order until the head fits. None if other heads' reservations prevent that."""
@@ -211,17 +216,17 @@ cdef class Backfill:
             note_freed(reservation, self.endings[i].holding)
         return reservation
 
-    cdef bint fits_beside(self, Reservation reservation) except -1:
+    cdef bint fits_beside(self, Reservation reservation, Attempt candidate) except -1:
         """Whether the head would still fit at its shadow time, on the same flavors, with the candidate running."""
         cdef Attempt head = reservation.head
-        if head.slot is self.candidate.slot or not is_active(head.slot):
+        if head.slot is candidate.slot:
             return True
         cdef Trial trial = self.store.trial
         cdef int32_t mark = trial.size
         add_usage(trial, reservation.freed.items, reservation.freed.size, -1)
         for layout in reservation.vacated or ():
             add_pods(trial, <Layout>layout, -1)
-        add_nomination(self.candidate)
+        add_nomination(candidate)
         cdef bint fits = all_available(head.usage.items, head.usage.size) and (not head.n_asks or head.can_place(False))
         rollback(trial, mark)
         return fits

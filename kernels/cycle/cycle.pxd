@@ -20,7 +20,7 @@ cdef enum Room:
 cdef class Cycle:
     cdef readonly Store store
     cdef Nominator nominator
-    cdef HeadOrder order
+    cdef readonly HeadOrder order
     cdef Claims claims
     cdef Backfill backfill
     cdef list attempts       # reused; the first n_attempts are this cycle's

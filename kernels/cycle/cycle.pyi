@@ -4,5 +4,6 @@ from shunter._kernels.state.store import Store
 
 class Cycle:
     store: Store
+    order: HeadOrder
     attempts_made: int
     def __init__(self, store: Store, order: HeadOrder, search: VictimSearch) -> None: ...

@@ -101,7 +101,7 @@ cdef class Cycle:
         self.decided = []
         self.nominator = Nominator(store.rules, search, store.trial)
         self.claims = Claims(store)
-        self.backfill = Backfill(store, self.nominator)
+        self.backfill = Backfill(store, self.nominator, order)
 
     def __dealloc__(self):
         PyMem_Free(self.taken.items)
@@ -115,11 +115,13 @@ cdef class Cycle:
         cdef bint with_queues = not store.blocked and bool(store.waiting.queues_with_heads())
         if with_queues or store.repairs or store.to_place:
             store.cycles += 1
+            self.order.begin()
             store.changes_at_heads = store.changes
             self.nominate_heads(with_queues)
             self.decide_heads()
             self.commit_all(decisions)
             self.conclude()
+            self.order.end()
         decisions.changed |= store.changes != changes
         return 0
 

@@ -14,7 +14,7 @@ cdef struct Turn:
 
 
 cdef class HeadOrder:
-    # Kueue's classical order: least borrowing first, then by priority and age. A subclass overrides the three methods.
+    # Kueue's classical order: least borrowing first, then by priority and age. A subclass overrides the methods.
     cdef bint needs_misfits  # heads that can't fit take part, since they may hold others of their cohort back
     cdef bint refills        # after an admission, the queue's next head is added
     cdef Turn* turns         # (2 * n_turns,); the second half is for sorting
@@ -27,3 +27,9 @@ cdef class HeadOrder:
     # The next head, or None. The caller decides its outcome before asking again.
     cdef Attempt next(self)
     cdef void clear(self) noexcept
+
+    # For a policy: before a cycle takes its heads, and after it has concluded.
+    cdef int begin(self) except -1
+    cdef int end(self) except -1
+    # Whether a workload that fits may be backfilled. It may be nominated again, elsewhere.
+    cdef bint permits(self, Attempt attempt) except -1

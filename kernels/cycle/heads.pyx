@@ -56,3 +56,12 @@ cdef class HeadOrder:
 
     cdef void clear(self) noexcept:
         self.n_turns = self.n_taken = 0
+
+    cdef int begin(self) except -1:
+        return 0
+
+    cdef int end(self) except -1:
+        return 0
+
+    cdef bint permits(self, Attempt attempt) except -1:
+        return True

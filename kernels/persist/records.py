@@ -104,6 +104,7 @@ class SavedSlot(Saved, frozen=True):
     resizing: bool = False
     priority: Priority = 0  # where it came from a priority class, which may be gone
     details: SavedDetails | None = None
+    standing: Count = 0
 
 
 class SavedClass(Saved, frozen=True):

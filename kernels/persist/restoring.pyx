@@ -127,7 +127,7 @@ cdef class Restorer:
         cdef Slot slot = store.new_slot(
             workload, None if details is None or details.reclaimed is None else FrozenMap(details.reclaimed)
         )
-        slot.arrival.dated = record.dated
+        slot.arrival.dated, slot.arrival.standing = record.dated, record.standing
         if record.time is not None or not slot.arrival.dated:
             slot.arrival.time = time_of(record.time)
         if workload.priority is None:

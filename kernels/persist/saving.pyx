@@ -107,6 +107,7 @@ cdef class Saver:
             bool(slot.resizing),
             slot.priority if workload.priority is None else 0,
             None if slot.details is None else self.details(slot, slot.details),
+            slot.arrival.standing,
         )
 
     cdef object details(self, Slot slot, Details details):

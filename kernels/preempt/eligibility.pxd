@@ -25,6 +25,7 @@ cdef enum Protection:
     NOT_LOWER_AS_BORROWER
     ABOVE_THRESHOLD
     FAIR_SHARE             # its side would not be left with the higher share
+    MIN_RUNTIME            # a policy's
 
 
 cdef struct Preemptor:

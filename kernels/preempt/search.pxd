@@ -11,9 +11,19 @@ from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.trial cimport Trial
 
 
+cdef class VictimSearch
+
+
+cdef class Refiner:
+    # A policy's say in who goes. Given a search that has succeeded, it may hide workloads and `search_again`.
+    cdef bint refine(self, VictimSearch search, int32_t mark) except -1
+    cdef bint protects(self, Holding* holding) except -1
+
+
 cdef class VictimSearch:
     cdef Rules rules
     cdef bint by_shares       # shares, rather than nominal quotas and `may_borrow`, say who gives
+    cdef public Refiner refiner  # or None
     # The question, which the caller fills in, with `preemptor.contested`.
     cdef Charges wanted       # what must become available
     cdef Preemptor preemptor
@@ -34,6 +44,8 @@ cdef class VictimSearch:
     cdef tuple protection(self, Attempt attempt, Holding* holding, TreeNode* queue)
 
     cdef void begin(self, Attempt attempt, bint with_nodes) noexcept
+    cdef bint refined_search(self) except -1
+    cdef bint search_again(self, int32_t mark) except -1
     cdef bint limit_rematch(self, int32_t mark) except -1
     cdef bint fits(self, bint may_borrow) except -1
     cdef bint take(self, Holding* holding, TreeNode* queue, Cause cause, bint may_borrow) except -1

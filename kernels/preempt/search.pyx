@@ -3,7 +3,7 @@
 from cpython.mem cimport PyMem_Free
 from libc.string cimport memmove
 
-from shunter._kernels.preempt.eligibility cimport OTHER_TREE, WITHIN_QUOTA, first_within_quota
+from shunter._kernels.preempt.eligibility cimport EVICTABLE, MIN_RUNTIME, OTHER_TREE, WITHIN_QUOTA, first_within_quota
 from shunter._kernels.quota.tree cimport Amount, Charge, QuotaNode, available, lowest_common
 from shunter._kernels.state.attempts cimport IN_QUEUE, RECLAMATION, Victim, add_victim
 from shunter._kernels.state.queues cimport NOBODY
@@ -13,7 +13,16 @@ from shunter._kernels.state.workloads cimport MAX_BORROWING_ROUNDS, MAX_CONTESTA
 PROTECTIONS = (
     "evictable", "frees-nothing", "other-tree", "queue-inactive", "within-quota", "never-in-queue", "never-in-cohort",
     "priority-not-lower", "not-newer", "never-as-borrower", "not-lower-as-borrower", "above-threshold", "fair-share",
+    "min-runtime",
 )
+
+
+cdef class Refiner:
+    cdef bint refine(self, VictimSearch search, int32_t mark) except -1:
+        return True
+
+    cdef bint protects(self, Holding* holding) except -1:
+        return False
 
 
 cdef class VictimSearch:
@@ -50,13 +59,22 @@ cdef class VictimSearch:
             return False
         self.begin(attempt, with_nodes)
         cdef int32_t mark = self.trial.size
-        cdef bint found = self.search()
+        cdef bint found = self.refined_search()
         if found and self.rules.limit_rematches and attempt.rounds >= MAX_CONTESTABLE_ROUNDS:
             found = self.limit_rematch(mark)
         rollback(self.trial, mark)
         if not found:
             self.victims.size = 0
         return found
+
+    cdef bint refined_search(self) except -1:
+        cdef int32_t mark = self.trial.size
+        return self.search() and (self.refiner is None or self.refiner.refine(self, mark))
+
+    cdef bint search_again(self, int32_t mark) except -1:
+        rollback(self.trial, mark)
+        self.victims.size, self.wanted_is_charged, self.before_victims = 0, False, mark
+        return self.search()
 
     cdef tuple protection(self, Attempt attempt, Holding* holding, TreeNode* queue):
         """Why a workload would be no candidate in `find`, in words, and the name of the queue or cohort concerned."""
@@ -66,6 +84,8 @@ cdef class VictimSearch:
         cdef int32_t mark = self.trial.size
         cdef int found = OTHER_TREE if fork == NULL else WITHIN_QUOTA if node else self.judge(holding, queue, fork)
         rollback(self.trial, mark)
+        if found == EVICTABLE and self.refiner is not None and self.refiner.protects(holding):
+            found = MIN_RUNTIME
         return PROTECTIONS[found], (<QuotaNode>(queue if node == NULL else node).owner).name
 
     cdef bint limit_rematch(self, int32_t mark) except -1:
@@ -96,7 +116,7 @@ cdef class VictimSearch:
         rollback(self.trial, mark)
         self.victims.size = 0
         self.preemptor.policy.within_cohort = NOBODY
-        return self.search()
+        return self.refined_search()
 
     cdef bint fits(self, bint may_borrow) except -1:
         cdef Charge* charge

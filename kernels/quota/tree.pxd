@@ -91,6 +91,7 @@ cdef class QuotaNode:
     cdef list sleepers           # of a root: the queues below it that have something parked
     cdef bint sleeping           # of a queue: it is among its root's sleepers
     cdef int64_t wakes           # wake-ups asked for and not yet applied
+    cdef object team             # what a policy remembers of it, or None
     cdef object __weakref__
 
     cdef Account* account(self, str flavor, str resource) except NULL

@@ -52,6 +52,9 @@ cdef int announce(Store store, Decisions decisions) except -1:
 cdef int advance(Store store, double now) except -1:
     """Move the clock. Each timer on the way acts at its own time. It never goes back."""
     now = max(now, store.now)
+    if store.timers.alarm <= now:
+        store.timers.alarm = INFINITY
+        store.waiting.wake(None)
     while store.timers.heap.size and store.timers.earliest() <= now:
         store.set_time(max(store.timers.earliest(), store.now))
         fire(store, <Slot>store.table.slots[store.timers.heap.entries.item])

@@ -8,7 +8,7 @@ from cpython.sequence cimport PySequence_Fast_ITEMS
 from shunter._kernels.base.prefetch cimport prefetch, prefetch_lines
 from shunter._kernels.state.edits cimport update
 from shunter._kernels.state.fields cimport WorkloadFields, field, field_address, workload_fields
-from shunter._kernels.state.lifecycle cimport enqueue, forget
+from shunter._kernels.state.lifecycle cimport enqueue, finish, forget
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.waiting cimport AS_ITS_CLASS
@@ -121,4 +121,4 @@ cdef class Intake:
         self.n_departures -= 1
         cdef Departure departure = self.departures[self.n_departures]
         cdef Slot slot = <Slot>self.store.table.slots[departure.slot]
-        return forget(self.store, slot, departure.finished or not is_unannounced(slot))
+        return finish(self.store, slot) if departure.finished else forget(self.store, slot, not is_unannounced(slot))

@@ -34,6 +34,7 @@ cdef int send_back(Store store, Slot slot, double time) except -1
 cdef int forfeit(Store store, Slot slot) except -1
 cdef int unreserve(Store store, Slot slot) except -1
 cdef int release(Store store, Slot slot) except -1
+cdef int finish(Store store, Slot slot) except -1
 cdef int forget(Store store, Slot slot, bint wake) except -1
 
 # What the host could not carry out.

@@ -60,6 +60,17 @@ cdef inline int require_queued(Slot slot, str what) except -1:
 
 # Into, within and out of a queue.
 
+cdef inline int join_queue(Store store, Slot slot, Entering entering) except -1:
+    if store.observer is not None:
+        entering = <Entering>store.observer.joining(slot, entering)
+    return store.waiting.enter(slot, entering)
+
+
+cdef inline int leave_queue(Store store, Slot slot) except -1:
+    store.waiting.leave(slot)
+    return 0 if store.observer is None else store.observer.left(slot)
+
+
 cdef int enqueue(Store store, Slot slot, Entering entering) except -1:
     """Let a workload that is in no queue wait, if it may. One that runs waits only to grow."""
     if slot.phase == NEW:
@@ -70,7 +81,7 @@ cdef int enqueue(Store store, Slot slot, Entering entering) except -1:
         if not slot.resizing or slot.phase in (RESERVED, STOPPING) or slot.admission.home is not slot.binding.queue:
             return 0
         move(slot, GROWING)
-        return store.waiting.enter(slot, entering)
+        return join_queue(store, slot, entering)
     if slot.details is not None:
         if slot.details.not_before <= store.now:
             slot.details.not_before = -INFINITY
@@ -80,7 +91,7 @@ cdef int enqueue(Store store, Slot slot, Entering entering) except -1:
             slot.binding.queue.delayed.add(slot.index)
             return store.timers.set(slot, slot.details.not_before) if slot.details.not_before > -INFINITY else 0
     move(slot, WAITING)
-    return store.waiting.enter(slot, entering)
+    return join_queue(store, slot, entering)
 
 
 cdef int step_out(Store store, Slot slot) except -1:
@@ -91,7 +102,7 @@ cdef int step_out(Store store, Slot slot) except -1:
         store.timers.cancel(slot)
     elif is_queued(slot):
         move(slot, HELD if slot.phase == WAITING else RUNNING)
-        store.waiting.leave(slot)
+        leave_queue(store, slot)
     return 0
 
 
@@ -187,6 +198,8 @@ cdef int take_hold(Store store, Slot slot, Admission admission, bint charged) ex
     admission.home.n_stopping += holding.stopping
     admission.home.generation += 1
     slot.admission = admission
+    if store.observer is not None:
+        store.observer.holding(slot, admission, 1)
     return follow(store, slot) if is_supervised(slot) else 0
 
 
@@ -205,6 +218,8 @@ cdef Admission let_go(Store store, Slot slot):
     if not (is_supervised(slot) and slot.details.supervision.forfeited not in (None, admission)):
         admission.home.generation += 1  # which a forfeit has counted already
     slot.admission = None
+    if store.observer is not None:
+        store.observer.holding(slot, admission, -1)
     return admission
 
 
@@ -228,7 +243,7 @@ cdef inline void forget_predecessor(Details details) noexcept:
 cdef int choose(Store store, Slot slot) except -1:
     """A head has won its turn, and makes way for the next."""
     move(slot, CHOSEN)
-    return store.waiting.leave(slot)
+    return leave_queue(store, slot)
 
 
 cdef int admit(Store store, Slot slot, Admission admission, bint charged, Slot replaced) except -1:
@@ -460,6 +475,13 @@ cdef int wait_again(Store store, Slot slot, bint evicted) except -1:
         end_run(store, slot, evicted)
     store.changes += 1
     return enqueue(store, slot, AS_ITS_CLASS)
+
+
+cdef int finish(Store store, Slot slot) except -1:
+    """A workload has done its work."""
+    if store.observer is not None:
+        store.observer.finished(slot)
+    return forget(store, slot, True)
 
 
 cdef int forget(Store store, Slot slot, bint wake) except -1:

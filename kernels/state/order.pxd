@@ -9,6 +9,7 @@ cdef struct Arrival:
     double time    # its creation time, or else the latest time known when it was submitted
     int64_t order  # of submission
     bint dated     # has a creation time
+    uint32_t standing  # if a policy has set it, it counts before the time within a queue; lowest first
 
 
 cdef inline Entry queue_key(int32_t priority, Arrival* arrival, int32_t item) noexcept:
@@ -22,6 +23,17 @@ cdef inline Entry queue_key(int32_t priority, Arrival* arrival, int32_t item) no
         <int32_t>(<uint32_t>time ^ (<uint32_t>1 << 31)),
         item,
         0 if arrival.dated else 1 + arrival.order,
+    )
+
+
+cdef inline Entry standing_key(int32_t priority, Arrival* arrival, int32_t item) noexcept:
+    """The same with the standing between the priority and the time, and the low half of the order."""
+    cdef uint64_t time = <uint64_t>ordered_bits(arrival.time) ^ (<uint64_t>1 << 63)
+    return Entry(
+        <int64_t>(<uint64_t><uint32_t>~priority << 32 | arrival.standing),
+        <int32_t>(<uint32_t>(time >> 32) ^ (<uint32_t>1 << 31)),
+        item,
+        <int64_t>((time << 32 | <uint32_t>(0 if arrival.dated else 1 + arrival.order)) ^ (<uint64_t>1 << 63)),
     )
 
 

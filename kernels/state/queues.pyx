@@ -89,6 +89,7 @@ cdef class Queue(QuotaNode):
 
     def reset_totals(self):
         self.admission_waits, self.late_waits = no_waits(), None
+        self.team = None
         self.evicted_total.clear()
         self.preemptions_total.clear()
 

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.base.rules cimport ReadinessRules, Rules
 from shunter._kernels.quota.tree cimport QuotaTree
+from shunter._kernels.state.observer cimport Observer
 from shunter._kernels.state.shapes cimport Shape, ShapeTable
 from shunter._kernels.state.timers cimport Timers
 from shunter._kernels.state.trial cimport Trial
@@ -16,6 +17,7 @@ cdef class Store:
     cdef Rules rules
     cdef ReadinessRules readiness
     cdef readonly UsageMeter meter    # None without usage sharing
+    cdef public Observer observer     # None without a policy
     cdef dict usage_based             # as keys, the queues that have lanes
     cdef readonly QuotaTree tree
     cdef readonly SlotTable table

@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping
 
 from shunter._kernels.base.placer import Placer
 from shunter._kernels.quota.tree import QuotaTree
+from shunter._kernels.state.observer import Observer
 from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.shapes import Shape
 from shunter._kernels.state.timers import Timers
@@ -16,6 +17,7 @@ class Store:
     waiting: WaitingSet
     timers: Timers
     meter: UsageMeter | None
+    observer: Observer | None
     unready: dict[str, Slot]
     blocked: bool
     bindings: dict[str | None, dict[str, QueueBinding]]

@@ -11,6 +11,7 @@ cdef class Timers:
     cdef HeapIndex index
     cdef double* times    # by slot number, where Slot.timed
     cdef int32_t capacities[2]
+    cdef double alarm     # when a policy wants every queue woken; infinite if never
 
     cdef int set(self, Slot slot, double time) except -1
     cdef void cancel(self, Slot slot) noexcept

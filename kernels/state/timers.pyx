@@ -10,6 +10,9 @@ from shunter._kernels.base.heap cimport Entry, heap_free, heap_is_valid, heap_pu
 
 @cython.final
 cdef class Timers:
+    def __cinit__(self):
+        self.alarm = INFINITY
+
     def __dealloc__(self):
         heap_free(&self.heap)
         PyMem_Free(self.index.position)
@@ -32,7 +35,7 @@ cdef class Timers:
             slot.timed = False
 
     cpdef double earliest(self) noexcept:
-        return self.times[self.heap.entries.item] if self.heap.size else INFINITY
+        return min(self.times[self.heap.entries.item], self.alarm) if self.heap.size else self.alarm
 
     def check_invariants(self, list slots):
         cdef Slot slot

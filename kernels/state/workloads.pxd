@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.base.heap cimport Entry, Heap, HeapIndex
 from shunter._kernels.base.keys cimport KeyTable
-from shunter._kernels.state.order cimport Arrival, queue_key
+from shunter._kernels.state.order cimport Arrival, queue_key, standing_key
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Shape
 from shunter._kernels.state.usage cimport LocalUsage
@@ -253,12 +253,14 @@ cdef inline bint waits_in(Slot slot, Queue queue) noexcept:
 
 
 cdef inline Entry key_in_queue(Slot slot) noexcept:
+    if slot.arrival.standing:
+        return standing_key(slot.priority, &slot.arrival, slot.index)
     return queue_key(slot.priority, &slot.arrival, slot.index)
 
 
 cdef inline Entry key_among_heads(Slot slot) noexcept:
     """Between queues Kueue leaves a tie to chance, so the order of submission settles it."""
-    cdef Entry key = key_in_queue(slot)
+    cdef Entry key = queue_key(slot.priority, &slot.arrival, slot.index)
     key.minor = slot.arrival.order
     return key
 

@@ -4,12 +4,13 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.math cimport isfinite
 
+from shunter._kernels.state.bulk cimport finish_all, submit_all
 from shunter._kernels.state.controllers cimport advance
 from shunter._kernels.state.lifecycle cimport enqueue, release
 from shunter._kernels.state.waiting cimport AS_ITS_CLASS
 from shunter._kernels.state.workloads cimport STOPPING
 
-from shunter._arguments import checked
+from shunter._arguments import as_list, checked
 from shunter.errors import InvalidInputError, StateError
 from shunter.model.validation import seconds
 from shunter.model.workloads import Workload
@@ -104,7 +105,7 @@ cdef class Core:
         lock(self)
         try:
             if not self.intake.submit(workload):
-                self._adopt(workload)
+                self._adopt(workload, False)
         finally:
             self.busy = False
 
@@ -120,6 +121,28 @@ cdef class Core:
             self.intake.depart(key, True)
         finally:
             self.busy = False
+
+    def submit_many(self, workloads):
+        """`submit` each of them, in order, or none if one would be refused."""
+        cdef list batch = list(workloads) if type(workloads) is list else checked("workloads", as_list, workloads)
+        self.enter()
+        try:
+            submit_all(self.intake, batch, self._adopt)
+        finally:
+            self.leave()
+
+    def finish_many(self, keys, now=None):
+        """`finish` each of them, or none if a key is unknown or is there twice."""
+        cdef list batch = list(keys) if type(keys) is list else checked("keys", as_list, keys)
+        cdef double time = 0 if now is None else checked_time(now)
+        self.enter()
+        try:
+            if now is not None:
+                finish_all(self.intake, batch, True)
+                advance(self._store, time)
+            finish_all(self.intake, batch, False)
+        finally:
+            self.leave()
 
     def delete(self, key):
         """Forget a workload that is no longer wanted, in whatever state, and free its quota. O(log n)."""

@@ -17,6 +17,7 @@ cdef class KeyTable:
     cdef int32_t find(self, key) except -2
     cdef int insert(self, key, int32_t slot) except -1
     cdef object remove(self, int32_t slot)
+    cdef int expect(self, Py_ssize_t size) except -1
     cdef int reset(self) except -1
     cdef int _rehash(self, size_t n_buckets) except -1
     cdef void _put(self, Bucket bucket) noexcept

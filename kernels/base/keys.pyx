@@ -76,6 +76,13 @@ cdef class KeyTable:
         self.buckets[gap].slot = -1
         return key
 
+    cdef int expect(self, Py_ssize_t size) except -1:
+        """Make room for that many keys in one step."""
+        cdef size_t n_buckets = <size_t>self.mask + 1
+        while n_buckets < 2 * <size_t>size:
+            n_buckets *= 2
+        return self._rehash(n_buckets) if n_buckets > <size_t>self.mask + 1 else 0
+
     cdef int reset(self) except -1:
         """Give back the memory of an empty table."""
         self._rehash(MIN_BUCKETS)

@@ -24,6 +24,7 @@ cdef struct Rules:
     bint no_overcommit
     bint end_flavor_search
     bint evict_on_retry
+    bint wake_what_fits
 
 
 cdef struct ReadinessRules:

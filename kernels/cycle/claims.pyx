@@ -2,18 +2,18 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.quota.tree cimport Charge, TreeNode, available, least, positive
-from shunter._kernels.state.admissions cimport Admission
+from shunter._kernels.quota.tree cimport Charge, QuotaNode, TreeNode, add_charge, available, least, positive
 from shunter._kernels.state.attempts cimport (
-    FIT, PREEMPT, RECLAMATION, SKIPPED, UNDECIDED, Victim, add_victim, remove_victims,
+    AS_IT_IS, DEFERRED, FIT, PREEMPT, RECLAMATION, SKIPPED, UNDECIDED, WITH_VICTIMS, Victim, add_victim, is_blocked,
+    remove_victims,
 )
 from shunter._kernels.state.lifecycle cimport drop_claim, label
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.running cimport Holding, running_first
 from shunter._kernels.state.trial cimport Span, Trial, add_pods, add_usage, remove, rollback
-from shunter._kernels.state.workloads cimport Slot, is_active, set_rounds
+from shunter._kernels.state.workloads cimport Details, Slot, is_active, set_rounds
 
 from shunter._kernels.state.workloads import head_rank
 
@@ -35,6 +35,14 @@ cdef void pin_to_claim(Attempt attempt, Admission claim) noexcept:
         attempt.counts[i] = claim.counts[i]
     attempt.pin()
     attempt.counts_fixed = True
+
+
+cdef bint fits_as_claimed(Nominator nominator, Attempt attempt, Admission claim) except -1:
+    pin_to_claim(attempt, claim)
+    attempt.outlook = AS_IT_IS
+    nominator.nominate(attempt)
+    attempt.outlook = WITH_VICTIMS
+    return attempt.mode == FIT
 
 
 cdef bint any_running(Victims* victims) noexcept:
@@ -84,6 +92,7 @@ cdef class Claims:
         cdef Charge* charges
         cdef Trial trial = self.store.trial
         cdef int32_t i
+        self.n_posted, self.unsearched = {}, []
         for slot in sorted(self.store.claimants.values(), key=head_rank):
             posted = self.posted[slot.index] = PostedClaim.__new__(PostedClaim)
             stand_in = posted.stand_in = slot.details.claim.copy()
@@ -97,22 +106,66 @@ cdef class Claims:
                 add_usage(trial, &charges[i], 1, 1)
             trial.enlist(stand_in)
             posted.steps.end = trial.size
+            root = <QuotaNode>stand_in.home.node.root.owner
+            self.n_posted[root] = self.n_posted.get(root, 0) + 1
         return 0
 
-    cdef int nominate(self, Nominator nominator, Attempt attempt) except -1:
-        """Nominate a head with its own claim set aside."""
+    cdef int nominate(self, Nominator nominator, Attempt attempt, bint lazily) except -1:
+        """Nominate a head with its own claim set aside. After `lazily`, call `search_if_needed`."""
         cdef PostedClaim posted = self.posted.get(attempt.slot.index)
         if posted is None:
             return nominator.nominate(attempt)
         cdef int32_t mark = attempt.trial.size
         remove(attempt.trial, &posted.stand_in.holding, True)
         if nominator.rules.start_as_claimed:
+            if lazily and self.nominate_lazily(nominator, attempt, attempt.slot.details.claim):
+                return rollback(attempt.trial, mark)
             pin_to_claim(attempt, posted.stand_in)
             if self.nominate_patiently(nominator, attempt):
                 return rollback(attempt.trial, mark)
             attempt.pinned = attempt.counts_fixed = False
         self.nominate_patiently(nominator, attempt)
         return rollback(attempt.trial, mark)
+
+    cdef bint nominate_lazily(self, Nominator nominator, Attempt attempt, Admission claim) except -1:
+        """Without a search, if it is sure to go on waiting: or each victim that stops would cost a search of the rest.
+
+        Once it fits with all stopping workloads gone, that holds until something gains room or is configured.
+        """
+        cdef Details details = attempt.slot.details
+        cdef int32_t i, mark = attempt.trial.size
+        cdef int64_t stamp = self.store.gains + self.store.tree.version
+        if claim.layout is not None or attempt.old is not None:
+            return False
+        if self.n_posted[<QuotaNode>attempt.queue.node.root.owner] > 1:
+            return False
+        if details.claim_sure_at != stamp:
+            self.stopping.size = 0
+            list_stopping(attempt.queue.node.root, &self.stopping)
+            remove_victims(attempt.trial, &self.stopping)
+            if fits_as_claimed(nominator, attempt, claim) and not attempt.n_asks:
+                details.claim_sure_at = stamp
+            rollback(attempt.trial, mark)
+        if details.claim_sure_at != stamp or fits_as_claimed(nominator, attempt, claim):
+            return False
+        attempt.mode, attempt.unsearched, attempt.usage.size = DEFERRED, True, 0
+        for i in range(claim.holding.n_charges):
+            add_charge(&attempt.usage, claim.holding.charges[i].account, claim.holding.charges[i].amount)
+        self.unsearched.append(attempt)
+        return True
+
+    cdef int search_if_needed(self, Nominator nominator, list attempts) except -1:
+        """A head that isn't blocked may count on the same victims, so it matters which they are."""
+        cdef Attempt attempt
+        cdef set contested = set()
+        for attempt in attempts:
+            if not attempt.unsearched and (attempt.n_asks or not is_blocked(attempt)):
+                contested.add(<QuotaNode>attempt.queue.node.root.owner if attempt.trial.placer is None else None)
+        for attempt in self.unsearched:
+            if None in contested or <QuotaNode>attempt.queue.node.root.owner in contested:
+                attempt.unsearched = False
+                self.nominate(nominator, attempt, False)
+        return 0
 
     cdef bint nominate_patiently(self, Nominator nominator, Attempt attempt) except -1:
         """Nominate a claimant, which waits for whoever is stopping even if by now it could not evict them."""

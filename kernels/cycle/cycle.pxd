@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t
 
+from shunter._kernels.cycle.watchlist cimport Watchlist
 from shunter._kernels.state.admissions cimport Decisions
 from shunter._kernels.state.attempts cimport Attempt, Victims
 from shunter._kernels.cycle.backfill cimport Backfill
@@ -23,6 +24,7 @@ cdef class Cycle:
     cdef readonly HeadOrder order
     cdef Claims claims
     cdef Backfill backfill
+    cdef readonly Watchlist watchlist  # None without the improvement wake-what-fits
     cdef list attempts       # reused; the first n_attempts are this cycle's
     cdef int32_t n_attempts
     cdef readonly long long attempts_made  # ever; benchmarks divide by it

@@ -102,6 +102,8 @@ cdef class Cycle:
         self.nominator = Nominator(store.rules, search, store.trial)
         self.claims = Claims(store)
         self.backfill = Backfill(store, self.nominator, order)
+        if store.rules.wake_what_fits:
+            self.watchlist = Watchlist(store, search.by_shares)
 
     def __dealloc__(self):
         PyMem_Free(self.taken.items)
@@ -122,14 +124,17 @@ cdef class Cycle:
             self.commit_all(decisions)
             self.conclude()
             self.order.end()
+            if self.watchlist is not None:
+                self.watchlist.watch_newly_parked()
         decisions.changed |= store.changes != changes
         return 0
 
     cdef bint has_work(self) except -1:
         """Whether a cycle has a head to try or something to report."""
         cdef Store store = self.store
-        store.tree.refresh()
         if store.waiting.has_head() and not (store.blocked and store.unready):
+            return True
+        if self.watchlist is not None and self.watchlist.has_room():
             return True
         if store.to_review or store.shrunk or store.news:
             return True
@@ -144,7 +149,6 @@ cdef class Cycle:
     cdef int prepare(self, double now, Decisions decisions) except -1:
         """Move the clock, and do what was waiting for a cycle: timers, reviews, news and wake-ups."""
         cdef Store store = self.store
-        store.tree.refresh()
         advance(store, now)
         if store.to_review:
             self.review_holders()
@@ -157,6 +161,8 @@ cdef class Cycle:
             rank_by_usage(store)
         store.blocked = store.blocked and bool(store.unready)
         store.waiting.apply_wakes()
+        if self.watchlist is not None:
+            self.watchlist.wake()
         return self.claims.drop_stale() if store.claimants else 0
 
     cdef int review_holders(self) except -1:
@@ -211,7 +217,7 @@ cdef class Cycle:
         if slot.resizing or slot.is_slice:
             find_old_slice(self, attempt)
         if self.claims.posted:
-            self.claims.nominate(self.nominator, attempt)
+            self.claims.nominate(self.nominator, attempt, True)
         else:
             self.nominator.nominate(attempt)
         if attempt.old is not None:
@@ -222,6 +228,8 @@ cdef class Cycle:
         """Repairs go first, then second passes, then the preemptors that room was kept for, then the other heads."""
         cdef Attempt attempt
         cdef int32_t i, n_holders = self.n_holders, n_heads = self.n_attempts
+        if self.claims.posted and self.claims.unsearched:
+            self.claims.search_if_needed(self.nominator, self.attempts[:n_heads])
         claimants = self.claims.settle_disputes(self.attempts[:n_heads]) if self.claims.posted else ()
         for i in range(n_heads):
             attempt = <Attempt>self.attempts[i]

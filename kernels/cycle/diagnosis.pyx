@@ -24,7 +24,6 @@ def suppose(Store store not None, Slot slot not None, workload, list ending not 
     if slot.details is not None:
         details_of(variant).not_before = slot.details.not_before
         variant.details.rounds, variant.details.rounds_at = slot.details.rounds, slot.details.rounds_at
-    store.tree.refresh()
     for other in ending:
         if other.admission is not None:
             remove(store.trial, &other.admission.holding, True)
@@ -39,7 +38,6 @@ def protections(Cycle cycle not None, Slot slot not None, str flavor, str resour
     cdef Slot holder
     if account == NULL:
         return [("frees-nothing", holder.admission.queue) for holder in holders]
-    cycle.store.tree.refresh()
     cdef Attempt attempt = cycle.begin(slot, queue)
     search.wanted.size = search.preemptor.contested.size = 0
     add_charge(&search.wanted, account, amount)
@@ -60,7 +58,6 @@ cdef class Diagnosis:
         cdef Store store = cycle.store
         cdef Queue queue = slot.binding.queue
         cdef Slot head
-        store.tree.refresh()
         rank_by_usage(store)
         if queue.policy.strategy == BACKFILL and queue.n_active:
             head = store.waiting.head(queue)
@@ -88,6 +85,6 @@ cdef class Diagnosis:
         self.victims = [slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
         if self.fits and cycle.store.claimants:
             cycle.claims.post()
-            cycle.claims.nominate(nominator, attempt)
+            cycle.claims.nominate(nominator, attempt, False)
             self.claimed = is_blocked(attempt)
         return 0

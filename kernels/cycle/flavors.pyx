@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.placer cimport Ask
-from shunter._kernels.quota.tree cimport Charge, add_charge, amount_for, available, borrowing_height, positive
+from shunter._kernels.quota.tree cimport Charge, add_charge, amount_for, available, borrowing_height, positive, potential_of
 from shunter._kernels.state.attempts cimport (
     FIT, IF_EMPTY, IN_QUEUE, NO_FIT, PREEMPT, WITH_VICTIMS, Pick, add_victim, remove_victims,
 )
@@ -324,17 +324,18 @@ cdef class Nominator:
     ) except -1:
         cdef QueuePolicy* policy = &attempt.queue.policy
         cdef VictimSearch search = self.search
-        cdef Amount free = account.potential if attempt.outlook == IF_EMPTY else positive(available(account))
+        cdef Amount free = potential_of(account) if attempt.outlook == IF_EMPTY else positive(available(account))
         cdef bint below_root
         cdef int32_t i
         grade.height = borrowing_height(account, amount, &below_root)
         grade.way = AT_ONCE if amount <= free else NOT_AT_ALL
         if grade.way == AT_ONCE:
             return 0
+        cdef Amount potential = potential_of(account)
         if attempt.notes is not None:
-            kind = "exceeds-limit" if amount > account.potential else "insufficient-quota"
-            note(attempt, kind, leader, <str>account.flavor, <str>account.resource, (amount, free, account.potential))
-        if amount > account.potential or attempt.outlook != WITH_VICTIMS:
+            kind = "exceeds-limit" if amount > potential else "insufficient-quota"
+            note(attempt, kind, leader, <str>account.flavor, <str>account.resource, (amount, free, potential))
+        if amount > potential or attempt.outlook != WITH_VICTIMS:
             return 0
         if not (amount <= account.quota or below_root or policy.may_borrow):
             if not search.by_shares or policy.within_cohort == NOBODY:

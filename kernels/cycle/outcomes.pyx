@@ -3,6 +3,7 @@
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int32_t
 
+from shunter._kernels.quota.tree cimport generation_of
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport ADMITTED, BLOCKED, EVICTING, INVALID, NOT_READY, POSTPONED
 from shunter._kernels.state.lifecycle cimport admit, drop_claim, evict, make_sticky, park, park_class, stake_claim
@@ -24,7 +25,7 @@ cdef int recall_progress(Store store, Attempt attempt) except -1:
     cdef Progress progress = attempt.slot.details.progress
     if progress is None:
         return 0
-    if store.cycles - progress.cycle > 1 and attempt.queue.generation > progress.generation:
+    if store.cycles - progress.cycle > 1 and generation_of(attempt.queue) > progress.generation:
         attempt.slot.details.progress = None
     else:
         attempt.tried = <const int32_t*>PyBytes_AS_STRING(progress.tried)
@@ -164,6 +165,6 @@ cdef int commit_evictions(Store store, Attempt attempt, Decisions decisions) exc
     cdef bint claims = store.rules.hold_for_preemptor and (has_claim or attempt.rounds < MAX_ROUNDS)
     if (evicted and store.rules.limit_rematches) or (claims and not has_claim):
         set_rounds(slot, store.outside_changes, attempt.rounds + 1)
-    if claims:
+    if claims and not attempt.unsearched:
         stake_claim(store, slot, attempt.admission())
     return 0

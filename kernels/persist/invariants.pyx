@@ -3,6 +3,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
+from shunter._kernels.preempt.totals cimport borrows, held_up_to
+from shunter._kernels.quota.tree cimport Account, QuotaNode, TreeNode
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.queues cimport Queue
@@ -23,9 +25,10 @@ def check(Store store not None, list queues not None, list cohorts not None):
     cdef Slot slot
     cdef Queue queue
     cdef EquivalenceClass group
-    store.tree.refresh()
     store.table.check_invariants()
     store.waiting.check_invariants(queues)
+    for cohort in cohorts:
+        check_survey(&(<QuotaNode>cohort).node)
     for node in queues + cohorts:
         node.check_invariants()
     slots = store.table.all_slots()
@@ -66,7 +69,38 @@ cdef int check_usage(Store store, Queue queue) except -1:
     assert queue.n_holding == len(running), f"{queue.name}: running count"
     assert queue.n_stopping == sum([slot.state == "stopping" for slot in running]), f"{queue.name}: stopping count"
     assert queue.n_reserved == sum([slot.phase == RESERVED for slot in running]), f"{queue.name}: reserved count"
+    for priority in {slot.priority for slot in running}:
+        check_totals(queue, [slot for slot in running if slot.priority <= priority], priority)
     return len(running)
+
+
+cdef int check_totals(Queue queue, list slots, int32_t priority) except -1:
+    cdef Account* account
+    cdef Holding* holding
+    cdef int32_t i
+    held = Counter()
+    for slot in slots:
+        holding = &(<Slot>slot).admission.holding
+        for i in range(holding.n_charges):
+            held[holding.charges[i].account.pair] += <object>holding.charges[i].amount
+    for i in range(queue.node.n_accounts):
+        account = queue.node.accounts[i]
+        assert held_up_to(&queue.node, account, priority) == held[account.pair], f"{queue.name}: totals by priority"
+    return 0
+
+
+cdef int check_survey(TreeNode* cohort) except -1:
+    if not (cohort.surveyed and cohort.surveyed_at == cohort.version[0]):
+        return 0
+    cdef TreeNode* borrower = cohort.first_borrower
+    cdef QuotaNode member
+    listed = set()
+    while borrower != NULL:
+        listed.add(<QuotaNode>borrower.owner)
+        borrower = borrower.next_borrower
+    members = (<QuotaNode>cohort.owner).members
+    assert listed >= {member for member in members if member.node.n_running and borrows(&member.node)}, "stale survey"
+    return 0
 
 
 cdef int check_phase(Store store, Slot slot) except -1:
@@ -82,6 +116,7 @@ cdef int check_phase(Store store, Slot slot) except -1:
     else:
         expected = GROWING if may_wait and slot.resizing and slot.admission.home is slot.binding.queue else RUNNING
     assert slot.phase == expected, f"{slot.key}: is in phase {slot.phase}, not {expected}"
+    assert slot.admission is None or slot.admission.layout is None or slot.admission.layout.owner == slot.index
     assert (slot.equivalents is not None) == is_queued(slot), f"{slot.key}: is {slot.state}, in the wrong class"
     assert (slot.key in store.repairs) == bool(is_holding(slot) and slot.failed_hosts), f"{slot.key}: repair"
     has_claim = slot.details is not None and slot.details.claim is not None

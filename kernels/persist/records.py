@@ -111,6 +111,7 @@ class SavedClass(Saved, frozen=True):
     pod_sets: Count
     counts: list[Count]
     priority: Priority
+    watches: list[tuple[str, str, BaseUnits]] | None = None  # flavor, resource, amount
 
 
 class SavedQueue(Saved, frozen=True):

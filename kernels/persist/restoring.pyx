@@ -7,6 +7,8 @@ from array import array
 
 from msgspec.structs import asdict
 
+from shunter._kernels.cycle.cycle cimport Cycle
+from shunter._kernels.cycle.watchlist cimport Watchlist
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.lifecycle cimport adopt, enqueue, forget, stake_claim
 from shunter._kernels.state.store cimport Store
@@ -16,7 +18,7 @@ from shunter._kernels.state.queues cimport Queue, Waits
 from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.workloads cimport (
     DELAYED, NEVER_READY, NO_LONGER_READY, READY, Details, EquivalenceClass, EvictionRound, Moment, Progress, Slot,
-    Supervision, details_of, is_queued, is_supervised, set_rounds, supervise, waits_in,
+    Supervision, details_of, is_queued, is_supervised, parked_heap, set_rounds, supervise, waits_in,
 )
 
 from shunter.model.frozen import FrozenMap
@@ -40,6 +42,7 @@ cdef double amount_of(double value) except -1:
 
 cdef class Restorer:
     cdef Store store
+    cdef Watchlist watchlist
     cdef list pod_sets
     cdef object queue_named
     cdef object build_admission
@@ -48,16 +51,16 @@ cdef class Restorer:
     cdef list rounds
     cdef list slots
 
-    def __cinit__(self, Store store not None, list pod_sets not None, queue_named, build_admission):
-        self.store = store
+    def __cinit__(self, Cycle cycle not None, list pod_sets not None, queue_named, build_admission):
+        self.store, self.watchlist = cycle.store, cycle.watchlist
         self.pod_sets = pod_sets
         self.queue_named = queue_named
         self.build_admission = build_admission
         self.moments = {}
         self.models = {}
 
-    def restore(self, record, list workloads not None, dict cohorts not None):
-        """The store must have the configuration, and no workloads."""
+    def restore(self, record, list workloads not None, dict cohorts not None, list orders, copier):
+        """The store must have the configuration, and no workloads. A fork gives their `orders`, and a Copier."""
         cdef Store store = self.store
         cdef Slot slot
         cdef QuotaNode node
@@ -68,7 +71,14 @@ cdef class Restorer:
         store.moment = Moment()
         queues = [self.queue_named(each.name) for each in record.queues]
         self.rounds = [EvictionRound() for _ in record.preemptions]
-        self.slots = [self.add_slot(workload, each) for workload, each in zip(workloads, record.slots)]
+        if copier is not None:
+            copier.copy()
+        self.slots = []
+        for workload, each, order in zip(workloads, record.slots, orders or range(len(workloads))):
+            store.next_order = order
+            self.slots.append(self.add_slot(workload, each))
+        if copier is not None:
+            copier.finish()
         for slot, each in zip(self.slots, record.slots):
             if each.details is not None:
                 self.link_slot(slot, each.details)
@@ -84,7 +94,6 @@ cdef class Restorer:
             usage.consumed, usage.live, usage.penalties = amount_of(consumed), amount_of(live), amount_of(penalties)
             usage.sampled_at = time_of(sampled_at)
 
-        store.tree.refresh()
         store.waiting.forget_wakes()
         store.waiting.wake_everyone = record.wake_everyone
         for queue, each in zip(queues, record.queues):
@@ -114,6 +123,8 @@ cdef class Restorer:
             ]
             admission = self.models[holds] = self.build_admission(key, record.queue, shape, held)
         admission = admission.copy()
+        if admission.layout is not None:  # Each has nodes of its own.
+            del self.models[holds]
         admission.key = key
         admission.holding.admitted_at = time_of(record.at)
         admission.holding.stopping = record.stopping
@@ -245,7 +256,7 @@ cdef class Restorer:
         cdef Store store = self.store
         cdef Slot slot
         cdef EquivalenceClass group
-        queue.generation = record.generation
+        queue.generation = record.generation - queue.node.root.outdated
         if record.sticky is not None:
             slot = store.slot(record.sticky)
             require(waits_in(slot, queue), "a sticky workload is in another queue")
@@ -258,6 +269,9 @@ cdef class Restorer:
             group = store.waiting.find_class(queue, slot, None, True)
             group.hopeless = True
             store.waiting.put_to_sleep(queue, group)
+            if each.watches is not None:
+                require(self.watchlist is not None and not group.watched and parked_heap(group).size, "a stray watch")
+                self.watchlist.watch(queue, group, each.watches)
         if record.search is not None:
             queue.search_began = store.changes
             queue.search_steps, queue.search_starts = min(record.search[0], 2**16), min(record.search[1], 2)

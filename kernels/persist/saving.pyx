@@ -4,29 +4,34 @@ from cpython.bytes cimport PyBytes_AS_STRING
 from libc.math cimport isfinite
 from libc.stdint cimport INT64_MAX, int32_t
 
+from shunter._kernels.cycle.cycle cimport Cycle
+from shunter._kernels.cycle.watchlist cimport Watchlist
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.queues cimport Queue
-from shunter._kernels.quota.tree cimport Charge, QuotaNode, least
+from shunter._kernels.quota.tree cimport Charge, QuotaNode, generation_of, least
 from shunter._kernels.state.shapes cimport Need
 from shunter._kernels.state.workloads cimport (
     DELAYED, GONE, RESERVED, Details, EquivalenceClass, EvictionRound, Slot, Supervision, is_active, is_queued,
-    rounds_of,
+    is_plain, rounds_of,
 )
 
 from shunter._kernels.persist import records
 from shunter._kernels.state.workloads import submission_order
 
 
-def save(Store store not None, list queues not None, list cohorts not None):
-    """Return the SavedStore, its workloads in the same order as its slots, and the table of pod sets."""
+def save(Cycle cycle not None, list queues not None, list cohorts not None, bint with_plain):
+    """Return the SavedStore, its workloads and their numbers in the same order as its slots, and the pod sets.
+
+    A fork leaves out the plain workloads, which copying.pyx sees to.
+    """
+    cdef Store store = cycle.store
     cdef Saver saver = Saver()
     cdef Slot slot
     cdef QuotaNode cohort
-    store.tree.refresh()
     store.waiting.gather_wakes()
-    saver.store = store
-    slots = store.table.all_slots()
+    saver.store, saver.watchlist = store, cycle.watchlist
+    slots = [slot for slot in store.table.slots if slot is not None and (with_plain or not is_plain(slot))]
     gone = [slot.details.old_slice for slot in slots if slot.details is not None and slot.details.old_slice is not None]
     slots = sorted(slots + gone, key=submission_order)
     if gone:
@@ -49,7 +54,7 @@ def save(Store store not None, list queues not None, list cohorts not None):
             for name, usage in sorted(store.meter.by_name.items())
         } if store.meter is not None else {},
     )
-    return record, [slot.workload for slot in slots], saver.pod_sets
+    return record, [slot.workload for slot in slots], [slot.arrival.order for slot in slots], saver.pod_sets
 
 
 cdef object known(double time):
@@ -78,6 +83,7 @@ cdef object saved_round(EvictionRound round):
 
 cdef class Saver:
     cdef Store store
+    cdef Watchlist watchlist
     # Each maps a thing to its number in a table.
     cdef dict pod_sets
     cdef dict rounds
@@ -208,7 +214,10 @@ cdef class Saver:
         cdef EquivalenceClass group
         hopeless = [
             records.SavedClass(
-                self.pod_sets.setdefault(group.shape.pod_sets, len(self.pod_sets)), group.shape.counts, group.priority
+                self.pod_sets.setdefault(group.shape.pod_sets, len(self.pod_sets)),
+                group.shape.counts,
+                group.priority,
+                self.watchlist.saved(group) if group.watched else None,
             )
             for group in self.store.waiting.classes.of_queue(queue)
             if group.hopeless
@@ -216,7 +225,7 @@ cdef class Saver:
         cdef list buckets = queue.admission_waits.buckets
         return records.SavedQueue(
             queue.name,
-            queue.generation,
+            generation_of(queue),
             None if queue.sticky < 0 else key_of(self.store.table.slots[queue.sticky]),
             hopeless,
             (queue.search_steps, queue.search_starts) if queue.search_began == self.store.changes else None,

@@ -2,14 +2,16 @@
 
 cimport cython
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MIN, int32_t
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.preempt.eligibility cimport (
-    Terms, borrows_contested, first_candidate, first_within_quota, next_candidate, protection_of, terms_for,
+    Terms, borrows_contested, first_candidate, first_within_quota, next_candidate, protection_of, terms_by_policy,
+    terms_for,
 )
 from shunter._kernels.preempt.search cimport VictimSearch
-from shunter._kernels.quota.tree cimport Account, Amount, TreeNode, first_borrower, positive, unused_guarantee
+from shunter._kernels.preempt.totals cimport held_up_to, survey
+from shunter._kernels.quota.tree cimport Account, Amount, Charge, TreeNode, available, positive, unused_guarantee
 from shunter._kernels.state.attempts cimport IN_QUEUE, RECLAIM_WHILE_BORROWING, RECLAMATION, Cause
 from shunter._kernels.state.queues cimport NOBODY
 from shunter._kernels.state.running cimport Holding, evicts_before
@@ -43,15 +45,17 @@ cdef class ClassicalSearch(VictimSearch):
     cdef int32_t n_sources
     cdef int32_t capacity
     cdef int32_t in_tier[3]
+    cdef bint may_retreat  # a run that rules out borrowing is allowed, and could work
 
     def __dealloc__(self):
         PyMem_Free(self.sources)
 
     cdef bint search(self) except -1:
+        self.may_retreat = self.could_stay_within_quota()
         self.find_sources()
-        if not self.n_sources:
+        if not (self.n_sources and self.sources_hold_enough()):
             return False
-        if self.n_sources == self.in_tier[<int>OWN] or not self.may_stay_within_quota():
+        if self.n_sources == self.in_tier[<int>OWN] or not self.may_retreat:
             return self.run(True)
         # A run that rules out borrowing has more candidates but must free more, so either may be the one that works.
         cdef bint first = self.preemptor.policy.may_borrow or self.in_tier[<int>OWED] > 0
@@ -60,23 +64,37 @@ cdef class ClassicalSearch(VictimSearch):
     cdef int judge(self, Holding* holding, TreeNode* queue, TreeNode* fork) except -1:
         cdef TreeNode* inner = self.preemptor.home
         cdef bint owed = queue == inner
-        cdef int32_t i
         while inner != fork:
             owed |= self.fits_in_quota_of(inner)
             inner = inner.parent
-        # A head that makes room in its own queue need not borrow, and then has the wider choice of victims.
-        cdef bint could_retreat = self.preemptor.policy.within_queue != NOBODY and self.may_stay_within_quota()
-        for i in range(self.wanted.size):
-            could_retreat &= self.wanted.items[i].amount <= self.wanted.items[i].account.quota
-        return protection_of(&self.preemptor, holding, terms_for(&self.preemptor, queue, not (owed or could_retreat)))
+        cdef bint as_borrower = not (owed or self.could_stay_within_quota())
+        return protection_of(&self.preemptor, holding, terms_for(&self.preemptor, queue, as_borrower))
 
-    cdef bint may_stay_within_quota(self) noexcept:
-        """Whether a run that rules out borrowing is allowed."""
+    cdef bint could_stay_within_quota(self) noexcept:
+        """A head that makes room in its own queue need not borrow, and then has the wider choice of victims."""
         cdef Account* account
         cdef int32_t i
         for i in range(0 if self.preemptor.policy.may_borrow else self.preemptor.contested.size):
             account = self.preemptor.contested.items[i].account
             if account.usage >= account.quota:
+                return False
+        for i in range(self.wanted.size):
+            account = self.wanted.items[i].account
+            if account.usage + self.wanted.items[i].amount > account.quota + self.evictable_at_home(account):
+                return False
+        return True
+
+    cdef bint sources_hold_enough(self) noexcept:
+        cdef Charge* wanted
+        cdef Amount lacking
+        cdef int32_t i, source
+        for i in range(self.wanted.size):
+            wanted = &self.wanted.items[i]
+            lacking, source = wanted.amount - available(wanted.account), 0
+            while lacking > 0 and source < self.n_sources:
+                lacking -= held_up_to(self.sources[source].queue, wanted.account, self.sources[source].terms.up_to)
+                source += 1
+            if lacking > 0:
                 return False
         return True
 
@@ -96,29 +114,35 @@ cdef class ClassicalSearch(VictimSearch):
 
     cdef int find_sources(self) except -1:
         cdef TreeNode* inner = self.preemptor.home
-        cdef bint owed = False
+        cdef bint as_borrower, owed = False
+        cdef Terms terms
         self.n_sources = 0
         self.in_tier[:] = [0, 0, 0]
         self.add_source(inner, inner, OWN)
         while self.preemptor.policy.within_cohort != NOBODY and inner.parent != NULL:
             owed = owed or self.fits_in_quota_of(inner)
-            self.add_borrowers(inner.parent, inner, OWED if owed else RIVAL)
+            as_borrower = not (owed or self.may_retreat)
+            terms = terms_by_policy(&self.preemptor.policy, self.preemptor.priority, False, as_borrower)
+            if terms.up_to >= INT32_MIN:
+                self.survey_cohorts()
+                self.add_borrowers(inner.parent, inner, OWED if owed else RIVAL, terms)
             inner = inner.parent
         return 0
 
-    cdef int add_borrowers(self, TreeNode* cohort, TreeNode* inner, Tier tier) except -1:
-        cdef TreeNode* member = first_borrower(cohort)
+    cdef int add_borrowers(self, TreeNode* cohort, TreeNode* inner, Tier tier, Terms terms) except -1:
+        survey(cohort, False)
+        cdef TreeNode* member = NULL if cohort.lowest > terms.up_to else cohort.first_borrower
         while member != NULL:
             if member != inner and borrows_contested(&self.preemptor, member):
                 if member.is_queue:
                     self.add_source(member, inner.parent, tier)
                 else:
-                    self.add_borrowers(member, inner, tier)
+                    self.add_borrowers(member, inner, tier, terms)
             member = member.next_borrower
         return 0
 
     cdef int add_source(self, TreeNode* queue, TreeNode* fork, Tier tier) except -1:
-        cdef Terms terms = terms_for(&self.preemptor, queue, False)
+        cdef Terms terms = terms_for(&self.preemptor, queue, tier == RIVAL and not self.may_retreat)
         cdef Holding* first = first_candidate(&self.preemptor, queue, terms)
         if first != NULL:
             reserve(&self.sources, &self.capacity, self.n_sources + 1, sizeof(Source))

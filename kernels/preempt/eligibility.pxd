@@ -44,26 +44,26 @@ cdef struct Terms:
     bint by_priority   # the queue's eviction order is by priority, rather than by usage first
 
 
-cdef inline Terms terms_for(Preemptor* preemptor, TreeNode* queue, bint as_borrower) noexcept:
-    """`as_borrower` says that the preemptor would take from another queue in order to borrow."""
-    cdef QueuePolicy* policy = &preemptor.policy
-    cdef bint own = queue == preemptor.home
+cdef inline Terms terms_by_policy(QueuePolicy* policy, int64_t priority, bint own, bint as_borrower) noexcept:
+    """For its `own` queue, or any other. `as_borrower` says that it would take from another in order to borrow."""
     cdef Reach reach = policy.within_queue if own else policy.within_cohort
-    cdef bint by_priority = not (<Queue>queue.owner).usage_based
     if reach == NOBODY:
-        return Terms(INT64_MIN, False, NEVER_IN_QUEUE if own else NEVER_IN_COHORT, by_priority)
-    if not queue.admitting:
-        return Terms(INT64_MIN, False, QUEUE_INACTIVE, by_priority)
+        return Terms(INT64_MIN, False, NEVER_IN_QUEUE if own else NEVER_IN_COHORT, True)
     if as_borrower:
         if not policy.may_borrow:
-            return Terms(INT64_MIN, False, NEVER_AS_BORROWER, by_priority)
-        if policy.borrow_threshold < preemptor.priority - 1:
-            return Terms(policy.borrow_threshold, False, ABOVE_THRESHOLD, by_priority)
-        return Terms(preemptor.priority - 1, False, NOT_LOWER_AS_BORROWER, by_priority)
+            return Terms(INT64_MIN, False, NEVER_AS_BORROWER, True)
+        if policy.borrow_threshold < priority - 1:
+            return Terms(policy.borrow_threshold, False, ABOVE_THRESHOLD, True)
+        return Terms(priority - 1, False, NOT_LOWER_AS_BORROWER, True)
     if reach == ANYBODY:
-        return Terms(INT64_MAX, False, EVICTABLE, by_priority)
-    cdef bint or_newer = reach == LOWER_OR_NEWER
-    return Terms(preemptor.priority - (not or_newer), or_newer, PRIORITY_NOT_LOWER, by_priority)
+        return Terms(INT64_MAX, False, EVICTABLE, True)
+    return Terms(priority - (reach != LOWER_OR_NEWER), reach == LOWER_OR_NEWER, PRIORITY_NOT_LOWER, True)
+
+
+cdef inline Terms terms_for(Preemptor* preemptor, TreeNode* queue, bint as_borrower) noexcept:
+    cdef Terms terms = terms_by_policy(&preemptor.policy, preemptor.priority, queue == preemptor.home, as_borrower)
+    terms.by_priority = not (<Queue>queue.owner).usage_based
+    return terms if queue.admitting or terms.up_to == INT64_MIN else Terms(INT64_MIN, False, QUEUE_INACTIVE, True)
 
 
 cdef inline Protection protection_of(Preemptor* preemptor, Holding* holding, Terms terms) noexcept:
@@ -121,4 +121,7 @@ cdef inline Holding* next_candidate(Preemptor* preemptor, Holding* holding, Term
 
 cdef inline Holding* first_candidate(Preemptor* preemptor, TreeNode* queue, Terms terms) noexcept:
     cdef RunningSet* running = &(<Queue>queue.owner).running
-    return NULL if running.lowest > terms.up_to else next_candidate(preemptor, running_first(running), terms)
+    cdef Holding* first = NULL if running.lowest > terms.up_to else running_first(running)
+    if first != NULL and terms.by_priority and not first.stopping:
+        running.lowest = first.priority
+    return next_candidate(preemptor, first, terms)

@@ -5,19 +5,21 @@ The search opens a cohort, and looks into a queue, only when its share makes it 
 
 cimport cython
 from cpython.mem cimport PyMem_Free
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.preempt.eligibility cimport (
     EVICTABLE, FAIR_SHARE, Terms, borrows_contested, first_candidate, first_within_quota, next_candidate, protection_of,
-    terms_for,
+    terms_by_policy, terms_for,
 )
 from shunter._kernels.preempt.search cimport VictimSearch
+from shunter._kernels.preempt.totals cimport survey
 from shunter._kernels.quota.shares cimport compare_shares, share_of
-from shunter._kernels.quota.tree cimport DominantShare, TreeNode, member_towards
+from shunter._kernels.quota.tree cimport Charge, DominantShare, QuotaNode, TreeNode, available, member_towards
 from shunter._kernels.state.attempts cimport FAIR_SHARING, IN_QUEUE, RECLAMATION, Cause, Victim
 from shunter._kernels.state.queues cimport NOBODY
-from shunter._kernels.state.running cimport Holding, evicts_before
+from shunter._kernels.state.running cimport Holding, compare_text, evicts_before
 from shunter._kernels.state.trial cimport add_usage, remove, rollback
 
 
@@ -34,6 +36,14 @@ cdef struct Branch:
     Holding* first        # a queue's candidates
     Holding* next
     Holding* refused      # the first that the first strategy turned down
+
+
+cdef enum:
+    MANY_MEMBERS = 32
+
+
+cdef inline bint name_precedes(TreeNode* a, TreeNode* b) noexcept:
+    return compare_text(<PyObject*>(<QuotaNode>a.owner).name, <PyObject*>(<QuotaNode>b.owner).name) < 0
 
 
 @cython.final
@@ -61,14 +71,46 @@ cdef class FairSearch(VictimSearch):
 
     cdef bint search(self) except -1:
         cdef TreeNode* home = self.preemptor.home
+        cdef bint reclaims = self.preemptor.policy.within_cohort != NOBODY
+        cdef int32_t i
+        if reclaims:
+            self.survey_cohorts()
         self.charge_wanted()
+        reclaims = reclaims and self.others_in_reach()
+        for i in range(0 if reclaims else self.wanted.size):
+            if available(self.wanted.items[i].account) + self.evictable_at_home(self.wanted.items[i].account) < 0:
+                return False
         self.n_branches = 0
-        self.add_branch(home if self.preemptor.policy.within_cohort == NOBODY else home.root, NULL, NULL)
+        self.add_branch(home.root if reclaims else home, NULL, NULL)
         while self.run():
             self.spare_needless(True)
             if not (self.rules.stable_fair_preemption and self.bar_unfair_victims()) or self.retreat_to_quota():
                 return True
             self.start_over()
+        return False
+
+    cdef bint others_in_reach(self) except -1:
+        """Whether any other queue might give, even once the head's own had given all that it may."""
+        cdef TreeNode* ours = self.preemptor.home
+        cdef Terms terms = terms_by_policy(&self.preemptor.policy, self.preemptor.priority, False, False)
+        cdef int32_t i, mark = self.trial.size
+        cdef Charge given
+        if self.any_cohort_in_reach(terms):
+            return True
+        for i in range(ours.n_accounts):
+            given = Charge(self.evictable_at_home(ours.accounts[i]), ours.accounts[i], 0, 0)
+            add_usage(self.trial, &given, given.amount > 0, -1)
+        cdef bint found = self.trial.size > mark and self.any_cohort_in_reach(terms)
+        rollback(self.trial, mark)
+        return found
+
+    cdef bint any_cohort_in_reach(self, Terms terms) noexcept:
+        cdef TreeNode* ours = self.preemptor.home
+        while ours.parent != NULL:
+            if ours.parent.first_borrower != NULL and ours.parent.lowest <= terms.up_to:
+                if self.reclaiming or compare_shares(share_of(ours), ours.parent.top_share) <= 0:
+                    return True
+            ours = ours.parent
         return False
 
     cdef int judge(self, Holding* holding, TreeNode* queue, TreeNode* fork) except -1:
@@ -90,8 +132,10 @@ cdef class FairSearch(VictimSearch):
     cdef int open_cohort(self, int32_t index) except -1:
         """Add its members that borrow or lead to the head. This moves the branches."""
         cdef Branch cohort = self.branches[index]
-        cdef TreeNode* member = cohort.node.first_busy
         cdef TreeNode* ours = cohort.ours
+        if ours != NULL:  # The others were surveyed before the trial.
+            survey(cohort.node, True)
+        cdef TreeNode* member = cohort.node.first_borrower
         cohort.opened, cohort.first_member = True, self.n_branches
         if ours == NULL:
             ours = member_towards(cohort.node, self.preemptor.home)
@@ -99,9 +143,27 @@ cdef class FairSearch(VictimSearch):
         while member != NULL:
             if member != ours and share_of(member).borrowing:
                 self.add_branch(member, ours, member if cohort.theirs == NULL else cohort.theirs)
-            member = member.next_busy
+            member = member.next_borrower
         cohort.end_member = self.n_branches
         self.branches[index] = cohort
+        return self.drop_refused(index) if cohort.end_member - cohort.first_member > MANY_MEMBERS else 0
+
+    cdef int drop_refused(self, int32_t index) except -1:
+        """Set aside at once the queues of the head's cohort that would each take a scan only to be turned down.
+
+        Those are looked at before the head's own queue gives, so its share is the same then as now.
+        """
+        cdef Branch* own = &self.branches[self.branches[index].first_member]
+        cdef Branch* member
+        cdef int32_t i
+        if own.ours != NULL or not own.node.is_queue or self.reclaiming or not self.by_final_share:
+            return 0
+        cdef int least = 1 if self.can_give(own) and own.next.stopping else 0
+        for i in range(self.branches[index].first_member + 1, self.branches[index].end_member):
+            member = &self.branches[i]
+            if member.node.is_queue and compare_shares(share_of(member.node), share_of(own.node)) >= least:
+                if self.can_give(member) and self.first_allowed(member) != NULL:
+                    member.next, member.refused = member.first, NULL
         return 0
 
     cdef bint can_give(self, Branch* queue) noexcept:
@@ -117,7 +179,7 @@ cdef class FairSearch(VictimSearch):
     cdef bint wins_tie(self, Branch* a, Branch* b) noexcept:
         """Whether `a` gives before its sibling `b` of equal share."""
         if not (a.node.is_queue and b.node.is_queue):
-            return a.node.rank < b.node.rank if a.node.is_queue == b.node.is_queue else b.node.is_queue
+            return b.node.is_queue if a.node.is_queue != b.node.is_queue else name_precedes(a.node, b.node)
         if a.next.stopping == b.next.stopping and (a.ours == NULL or b.ours == NULL):
             return b.ours == NULL
         return evicts_before(a.next, b.next)

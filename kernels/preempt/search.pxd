@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 
 from shunter._kernels.base.rules cimport Rules
 from shunter._kernels.preempt.eligibility cimport Preemptor
-from shunter._kernels.quota.tree cimport Charges, TreeNode
+from shunter._kernels.quota.tree cimport Account, Amount, Charges, TreeNode
 from shunter._kernels.state.attempts cimport Attempt, Cause, Victims
 from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.trial cimport Trial
@@ -34,6 +34,7 @@ cdef class VictimSearch:
     cdef Trial trial
     cdef bint with_nodes
     cdef bint wanted_is_charged
+    cdef bint surveyed           # the cohorts above the head, before the trial began
     cdef int32_t before_victims  # the trial's mark
 
     # What a subclass supplies.
@@ -46,6 +47,8 @@ cdef class VictimSearch:
     cdef void begin(self, Attempt attempt, bint with_nodes) noexcept
     cdef bint refined_search(self) except -1
     cdef bint search_again(self, int32_t mark) except -1
+    cdef void survey_cohorts(self) noexcept
+    cdef Amount evictable_at_home(self, Account* account) noexcept
     cdef bint limit_rematch(self, int32_t mark) except -1
     cdef bint fits(self, bint may_borrow) except -1
     cdef bint take(self, Holding* holding, TreeNode* queue, Cause cause, bint may_borrow) except -1

@@ -3,8 +3,11 @@
 from cpython.mem cimport PyMem_Free
 from libc.string cimport memmove
 
-from shunter._kernels.preempt.eligibility cimport EVICTABLE, MIN_RUNTIME, OTHER_TREE, WITHIN_QUOTA, first_within_quota
-from shunter._kernels.quota.tree cimport Amount, Charge, QuotaNode, available, lowest_common
+from shunter._kernels.preempt.eligibility cimport (
+    EVICTABLE, MIN_RUNTIME, OTHER_TREE, WITHIN_QUOTA, first_within_quota, terms_for,
+)
+from shunter._kernels.preempt.totals cimport held_up_to, survey
+from shunter._kernels.quota.tree cimport Charge, QuotaNode, available, lowest_common
 from shunter._kernels.state.attempts cimport IN_QUEUE, RECLAMATION, Victim, add_victim
 from shunter._kernels.state.queues cimport NOBODY
 from shunter._kernels.state.trial cimport put_back, remove, rollback
@@ -49,7 +52,7 @@ cdef class VictimSearch:
         self.preemptor.policy = attempt.queue.policy
         self.preemptor.priority = attempt.slot.priority
         self.preemptor.arrival = attempt.slot.arrival
-        self.wanted_is_charged = False
+        self.wanted_is_charged = self.surveyed = False
         self.before_victims = self.trial.size
 
     cdef bint find(self, Attempt attempt, bint with_nodes) except -1:
@@ -63,9 +66,25 @@ cdef class VictimSearch:
         if found and self.rules.limit_rematches and attempt.rounds >= MAX_CONTESTABLE_ROUNDS:
             found = self.limit_rematch(mark)
         rollback(self.trial, mark)
+        cdef TreeNode* cohort = self.preemptor.home.parent if self.surveyed else NULL
+        while cohort != NULL:  # The trial has unsettled their surveys, which hold again.
+            cohort.surveyed = True
+            cohort = cohort.parent
         if not found:
             self.victims.size = 0
         return found
+
+    cdef void survey_cohorts(self) noexcept:
+        cdef TreeNode* cohort = NULL if self.surveyed else self.preemptor.home.parent
+        self.surveyed = True
+        while cohort != NULL:
+            survey(cohort, self.by_shares)
+            cohort = cohort.parent
+
+    cdef Amount evictable_at_home(self, Account* account) noexcept:
+        """No more than this can the head's own queue give."""
+        cdef TreeNode* home = self.preemptor.home
+        return held_up_to(home, account, terms_for(&self.preemptor, home, False).up_to)
 
     cdef bint refined_search(self) except -1:
         cdef int32_t mark = self.trial.size

@@ -3,13 +3,13 @@
 
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
-from shunter._kernels.quota.tree cimport Account, Amount, TreeNode, DominantShare, least
+from shunter._kernels.quota.tree cimport Account, Amount, TreeNode, DominantShare, least, lendable_to
 
 
 cdef inline void compute_share(TreeNode* node) noexcept:
     cdef Account* account
     cdef Amount borrowed = 0
-    cdef double ratio = 0
+    cdef double lendable, ratio = 0
     cdef int32_t i
     node.share.borrowing = False
     for i in range(node.n_accounts if node.parent != NULL else 0):
@@ -18,18 +18,19 @@ cdef inline void compute_share(TreeNode* node) noexcept:
             borrowed += account.usage - account.quota
         if borrowed > 0 and (i + 1 == node.n_accounts or node.accounts[i + 1].resource != account.resource):
             node.share.borrowing = True
-            if account.lendable > 0:
+            lendable = lendable_to(account)
+            if lendable > 0:
                 # Ties between shares decide evictions, so this must round as Kueue's arithmetic does.
-                ratio = max(ratio, <double><int64_t>least(borrowed, INT64_MAX) * 1000.0 / account.lendable)
+                ratio = max(ratio, <double><int64_t>least(borrowed, INT64_MAX) * 1000.0 / lendable)
             borrowed = 0
     node.share.infinite = node.weight == 0 and ratio > 0
     node.share.value = ratio if node.weight == 0 else ratio / node.weight
-    node.share_known = True
+    node.share_known, node.share_at = True, node.version[0]
 
 
 cdef inline DominantShare share_of(TreeNode* node) noexcept:
     """O(1) until the node's usage changes, then O(accounts)."""
-    if not node.share_known:
+    if not node.share_known or node.share_at != node.version[0]:
         compute_share(node)
     return node.share
 

@@ -2,7 +2,7 @@
 # (flavor, resource) pair that occurs below them, and each account points at the same pair's account one level up.
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from shunter._kernels.base.buffers cimport reserve
 
@@ -28,30 +28,35 @@ cdef struct Account:
     Amount guaranteed  # the part of `quota` that a lending limit keeps from the parent
     Amount ceiling     # `quota` plus the borrowing limit
     Amount quota       # its own nominal quota plus what its members lend
-    Amount potential   # the most that it could use if nothing else ran
     Account* parent
     TreeNode* node
     PyObject* resource  # interned name, compared by address
     PyObject* flavor    # name
-    double lendable     # of this resource, in all flavors, from the parent
-    int32_t pair        # the same number in all accounts of one (flavor, resource)
-    bint configured     # false when only a running workload names the pair
+    int64_t pair        # the same number in all accounts of one (flavor, resource)
+    int32_t configured  # zero when only a running workload names the pair; else by its own quota, and by members
+    int32_t users       # the members' accounts and the admissions that point at it
+    Amount borrowing_limit
+    Amount lending_limit
+    double lendable     # to its members, of this resource in all flavors,
+    int64_t lendable_at  # in this version of the tree
+    Account* twin       # scratch for a fork
 
 
 cdef struct TreeNode:
-    # Links and derived fields follow the configuration only at `QuotaTree.refresh`.
     TreeNode* parent
     TreeNode* root
     PyObject* owner     # the QuotaNode that this is part of
     Account** accounts  # (n_accounts,), those of one resource next to each other
     int32_t n_accounts
     int32_t height      # steps down to the deepest admitting queue; how far afield borrowing from here reaches
-    int32_t rank        # by name among its siblings; the last tie-break
     int32_t seat        # scratch for the tournament, or -1
     double weight
-    DominantShare share         # cached while `share_known`
+    int64_t* version    # the QuotaTree's
+    int64_t outdated    # of a root: what its tree adds to each node's generation
+    DominantShare share  # cached while `share_known`,
+    int64_t share_at     # for this version
     bint share_known
-    bint borrowers_known
+    bint surveyed
     bint is_queue
     bint admitting      # a queue that is not stopped and lacks no flavor
     # The victim search visits only members below which something runs.
@@ -59,7 +64,10 @@ cdef struct TreeNode:
     TreeNode* first_busy
     TreeNode* next_busy
     TreeNode* previous_busy
-    # Those of them that borrow; see `first_borrower`.
+    # Those of them that borrow, while `surveyed`; see preempt/totals.pxd.
+    int64_t surveyed_at
+    int32_t lowest
+    DominantShare top_share
     TreeNode* first_borrower
     TreeNode* next_borrower
 
@@ -84,10 +92,12 @@ cdef class QuotaNode:
     cdef readonly str name
     cdef readonly QuotaNode parent
     cdef readonly set members
+    cdef set cohorts             # among them
+    cdef int64_t n_admitting     # queues among them
     cdef readonly dict limits    # (flavor, resource) -> (nominal, borrowing limit or None, lending limit or None)
     cdef readonly QuotaTree tree
     cdef dict positions          # (flavor, resource) -> address of the account
-    cdef readonly int64_t generation  # grows whenever flavor search progress may be out of date
+    cdef int64_t generation      # see `generation_of`
     cdef list sleepers           # of a root: the queues below it that have something parked
     cdef bint sleeping           # of a queue: it is among its root's sleepers
     cdef int64_t wakes           # wake-ups asked for and not yet applied
@@ -96,16 +106,20 @@ cdef class QuotaNode:
 
     cdef Account* account(self, str flavor, str resource) except NULL
     cdef Account* find(self, tuple pair) noexcept
-    cdef int sum_up(self, QuotaNode root) except -1
-    cdef int take_in(self, QuotaNode member) except -1
-    cdef int hand_down(self, dict potentials, dict lendable) except -1
+    cdef int link_accounts(self, int sign) except -1
+    cdef int link(self, Account* account) except -1
+    cdef int move(self, QuotaNode parent) except -1
+    cdef int enlist(self, int sign) except -1
+    cdef int set_admitting(self, bint admitting) except -1
+    cdef list free_unused(self, list pairs)
 
 
 cdef class QuotaTree:
-    cdef list changed  # nodes whose tree must be recomputed; keeps them alive while stale links point at them
-    cdef list outdated  # nodes whose tree's generations must grow
-    cdef dict pairs    # (flavor, resource) -> Account.pair
+    cdef int64_t version  # grows with every change of configuration
+    cdef dict pairs       # (flavor, resource) -> Account.pair, and the number of accounts that have it
+    cdef int64_t next_number
 
+    cdef int64_t number(self, tuple pair, int change) except -1
     cpdef int refresh(self) except -1
 
 
@@ -134,13 +148,47 @@ cdef inline Amount available(Account* account) noexcept:
     return bound
 
 
+cdef inline Amount potential_of(Account* account) noexcept:
+    """The most that the account could use if nothing else ran. O(depth)."""
+    cdef Amount kept = 0, bound = account.ceiling
+    while account.parent != NULL:
+        kept += account.guaranteed
+        account = account.parent
+        bound = least(bound, kept + account.ceiling)
+    return bound
+
+
+cdef inline double lendable_to(Account* account) noexcept:
+    """What its parent could lend of the account's resource, in all flavors. O(1) until the tree is configured."""
+    cdef Account* lender = account.parent
+    if lender == NULL:
+        return 0
+    cdef TreeNode* node = lender.node
+    cdef Amount total = 0
+    cdef int32_t i
+    if lender.lendable_at != node.version[0]:
+        while node != NULL:  # Each flavor counts in the lowest cohort that has it.
+            for i in range(node.n_accounts):
+                account = node.accounts[i]
+                if account.resource == lender.resource:
+                    total += potential_of(account) - (0 if account.parent == NULL else potential_of(account.parent))
+            node = node.parent
+        lender.lendable, lender.lendable_at = <int64_t>least(total, INT64_MAX), lender.node.version[0]
+    return lender.lendable
+
+
+cdef inline int64_t generation_of(QuotaNode node) noexcept:
+    """Grows whenever flavor search progress may be out of date."""
+    return node.generation + node.node.root.outdated
+
+
 cdef inline void charge(Account* account, Amount amount) noexcept:
     """Add usage, or remove it with a negative amount. O(depth)."""
     cdef Amount passed_up
     while account != NULL and amount != 0:
         passed_up = positive(account.usage - account.guaranteed)
         account.usage += amount
-        account.node.share_known = account.node.borrowers_known = False
+        account.node.share_known = account.node.surveyed = False
         amount = positive(account.usage - account.guaranteed) - passed_up
         account = account.parent
 
@@ -229,22 +277,3 @@ cdef inline void count_running(TreeNode* node, int change) noexcept:
                 node.parent.first_busy = node.next_busy
         node = node.parent
         node.n_running += change
-        node.borrowers_known = False
-
-
-cdef inline TreeNode* first_borrower(TreeNode* cohort) noexcept:
-    """The list of the busy members that use more than their quota of anything. O(1) until the cohort's usage changes.
-
-    A member can't start or stop borrowing without that, since its quota is at least what it is guaranteed.
-    """
-    cdef TreeNode* member = cohort.first_busy
-    cdef int32_t i
-    if not cohort.borrowers_known:
-        cohort.first_borrower, cohort.borrowers_known = NULL, True
-        while member != NULL:
-            for i in range(member.n_accounts):
-                if member.accounts[i].usage > member.accounts[i].quota:
-                    member.next_borrower, cohort.first_borrower = cohort.first_borrower, member
-                    break
-            member = member.next_busy
-    return cohort.first_borrower

@@ -12,6 +12,7 @@ cdef class Admission:
     cdef int32_t* counts  # (n_sets,), pods; in the same block as holding.charges
     cdef readonly str key
     cdef readonly bint revised
+    cdef bint is_sealed   # it counts among its accounts' users
     cdef double delay     # from getting quota to being allowed to start
     cdef str uid          # owns holding.uid
     cdef Queue home       # owns the accounts that are charged
@@ -19,6 +20,7 @@ cdef class Admission:
     cdef Layout layout    # owns holding.layout
 
     cdef void set_layout(self, Layout layout) noexcept
+    cdef Admission sealed(self)
     cdef Admission copy(self)
     cdef Admission marked(self, bint revised)
     cdef Admission emptied(self)

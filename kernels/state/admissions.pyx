@@ -22,7 +22,18 @@ cdef class Admission:
         raise TypeError("an Admission comes from Scheduler.cycle")
 
     def __dealloc__(self):
+        cdef int32_t i
+        for i in range(self.holding.n_charges if self.is_sealed else 0):
+            self.holding.charges[i].account.users -= 1
         PyMem_Free(self.holding.charges)
+
+    cdef Admission sealed(self):
+        """Its charges are filled in. Their accounts must stay for as long as anyone can read it."""
+        cdef int32_t i
+        for i in range(self.holding.n_charges):
+            self.holding.charges[i].account.users += 1
+        self.is_sealed = True
+        return self
 
     cdef void set_layout(self, Layout layout) noexcept:
         self.layout = layout
@@ -37,7 +48,7 @@ cdef class Admission:
         copy.holding.stopping = self.holding.stopping
         copy.revised, copy.delay = self.revised, self.delay
         copy.set_layout(self.layout)
-        return copy
+        return copy.sealed()
 
     cdef Admission marked(self, bint revised):
         """Itself or a copy, to tell the host of a workload that it has started already, or of one that it hasn't."""
@@ -139,7 +150,7 @@ cdef class Admission:
 
 
 cdef Admission new_admission(str key, Queue home, Shape shape, int32_t n_charges):
-    """The caller fills in the charges and the counts."""
+    """The caller fills in the charges and the counts, and seals it."""
     cdef Admission admission = Admission.__new__(Admission)
     admission.holding.charges = <Charge*>PyMem_Malloc(n_charges * sizeof(Charge) + shape.n_sets * sizeof(int32_t))
     if admission.holding.charges == NULL:
@@ -175,6 +186,10 @@ cdef class Decisions:
     def __cinit__(self):
         self.admitted = []
         self.preempted = []
+
+    @property
+    def admitted_keys(self):
+        return [(<Admission?>admission).key for admission in self.admitted]
 
     @property
     def evicted(self):

@@ -80,6 +80,7 @@ cdef class Attempt:
     cdef int32_t rounds        # Details.rounds, when the cycle began
     cdef bint pinned
     cdef bint counts_fixed     # at those of its claim
+    cdef bint unsearched       # it is sure to wait for victims that are stopping, so they have not been listed
     cdef Admission old         # what it would replace, or None
     cdef bint keeps_nodes      # the pods of `old` stay where they are
     cdef bint repairing        # it runs, and needs a replacement for a failed node

@@ -4,7 +4,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 
 from shunter._kernels.state.admissions cimport new_admission
-from shunter._kernels.quota.tree cimport Charge
+from shunter._kernels.quota.tree cimport Charge, generation_of
 from shunter._kernels.state.shapes cimport total_of
 from shunter._kernels.state.trial cimport rollback
 
@@ -52,9 +52,9 @@ cdef class Attempt:
         self.queue = queue
         self.outlook = WITH_VICTIMS
         self.tried = NULL
-        self.generation = queue.generation
+        self.generation = generation_of(queue)
         self.old = self.layout = None
-        self.pinned = self.counts_fixed = self.repairing = self.placing = self.reserved = False
+        self.pinned = self.counts_fixed = self.repairing = self.placing = self.unsearched = self.reserved = False
         self.rounds = self.n_asks = self.height = self.usage.size = self.victims.size = 0
         self.mode = NO_FIT
         self.outcome = UNDECIDED
@@ -121,4 +121,4 @@ cdef class Attempt:
                 charge += 1
         if self.layout is not None:
             admission.set_layout(self.layout)
-        return admission
+        return admission.sealed()

@@ -23,15 +23,16 @@ cpdef int update(Store store, Slot slot, object workload, object reclaimed) exce
     """Give a workload a new spec. It stays active or parked unless something changes that could let it start."""
     cdef QueueBinding old_binding = slot.binding
     cdef bint moved = workload.queue != old_binding.name or workload.namespace != old_binding.namespace
-    if slot.admission is not None:
-        check_running_update(slot, workload, moved)
+    check_update(slot, workload)
     cdef Shape shape = store.shape_for(workload, reclaimed), old_shape = slot.shape
     cdef QueueBinding binding = store.binding_of(workload) if moved else old_binding
     cdef int32_t old_priority = slot.priority
     cdef bint reclaims = reclaimed != slot.reclaimed
     cdef Entering entering = ACTIVE if is_active(slot) and not moved else AS_ITS_CLASS
     cdef bint was_parked = is_queued(slot) and not is_active(slot)
+    store.index_priority_class(slot, -1)
     store.read_spec(slot, workload)
+    store.index_priority_class(slot, 1)
     if moved:
         dequeue(store, slot)
         store.table.leave(slot)
@@ -66,8 +67,11 @@ cdef int update_running(Store store, Slot slot, bint wake) except -1:
     return amend(store, slot, held.scaled(counts) if shrinks else held, wake or shrinks)
 
 
-cdef int check_running_update(Slot slot, object workload, bint moved) except -1:
-    if moved:
+cdef int check_update(Slot slot, object workload) except -1:
+    """Refuse what a workload that holds quota can't change."""
+    if slot.admission is None:
+        return 0
+    if workload.queue != slot.binding.name or workload.namespace != slot.binding.namespace:
         raise StateError(f"workload {slot.key!r} is {slot.state}, so its queue can't change to {workload.queue!r}")
     if workload.pod_sets is slot.spec.pod_sets:
         return 0

@@ -28,6 +28,7 @@ cdef class Intake:
 
     cdef bint submit(self, object workload) except -1
     cdef int depart(self, object key, bint finished) except -1
+    cdef int add_departure(self, int32_t index, bint finished) except -1
     cdef int flush(self) except -1
     cdef int bind_newcomer(self) except -1
     cdef int remove_oldest(self) except -1

@@ -84,19 +84,25 @@ cdef class Intake:
         return True
 
     cdef int depart(self, object key, bint finished) except -1:
-        cdef int32_t i, index
         if isinstance(key, str):
             self.store.table.keys.fetch_ahead(key)
         if self.newcomer is not None:
             self.flush()
         if self.n_departures == DEPTH:
             self.remove_oldest()
-        index = self.store.table.index_of(key)
+        cdef int32_t index = self.store.table.index_of(key)
+        self.store.table.keys.remove(index)
+        return self.add_departure(index, finished)
+
+    cdef int add_departure(self, int32_t index, bint finished) except -1:
+        """Of a slot whose key has been removed."""
+        cdef int32_t i
+        if self.n_departures == DEPTH:
+            self.remove_oldest()
         for i in range(self.n_departures, 0, -1):
             self.departures[i] = self.departures[i - 1]
         self.departures[0] = Departure(index, finished)
         self.n_departures += 1
-        self.store.table.keys.remove(index)
         for i in range(self.n_departures):
             fetch_for_removal(self.store.table, self.departures[i].slot, i)
         return 0

@@ -157,6 +157,7 @@ cdef int make_sticky(Store store, Slot slot) except -1:
 cdef int stake_claim(Store store, Slot slot, Admission claim) except -1:
     require_queued(slot, "claim room")
     store.changes += details_of(slot).claim is None
+    store.gains += 1
     slot.details.claim = claim
     store.claimants[slot.key] = slot
     return 0
@@ -184,6 +185,12 @@ cdef void label(Slot slot, Admission admission) noexcept:
     admission.holding.slot = slot.index
 
 
+cdef inline int note_usage(Store store, Queue queue) except -1:
+    if store.waiting.changed_queues is not None:
+        store.waiting.changed_queues[queue] = None
+    return 0
+
+
 cdef int take_hold(Store store, Slot slot, Admission admission, bint charged) except -1:
     cdef Holding* holding = &admission.holding
     if not charged:
@@ -198,6 +205,8 @@ cdef int take_hold(Store store, Slot slot, Admission admission, bint charged) ex
     admission.home.n_stopping += holding.stopping
     admission.home.generation += 1
     slot.admission = admission
+    store.gains += 1
+    note_usage(store, admission.home)
     if store.observer is not None:
         store.observer.holding(slot, admission, 1)
     return follow(store, slot) if is_supervised(slot) else 0
@@ -218,6 +227,7 @@ cdef Admission let_go(Store store, Slot slot):
     if not (is_supervised(slot) and slot.details.supervision.forfeited not in (None, admission)):
         admission.home.generation += 1  # which a forfeit has counted already
     slot.admission = None
+    note_usage(store, admission.home)
     if store.observer is not None:
         store.observer.holding(slot, admission, -1)
     return admission
@@ -395,6 +405,7 @@ cdef int set_stopping(Store store, Slot slot, bint stopping) except -1:
     slot.admission.holding.stopping = stopping
     running_add(&queue.running, &slot.admission.holding)
     queue.n_stopping += change
+    store.gains += not stopping
     store.changes += 1
     if details.round is not None:
         tally(details.round.queue.preemptions_total, details.eviction_reason, change)
@@ -496,6 +507,8 @@ cdef int forget(Store store, Slot slot, bint wake) except -1:
     if store.repairs or store.to_review or store.shrunk or store.news:
         for watched in (store.repairs, store.to_review, store.shrunk, store.news):
             watched.pop(slot.key, None)
+    if store.by_priority_class:
+        store.index_priority_class(slot, -1)
     store.table.remove(slot)
     slot.shape.users -= 1
     slot.details = None
@@ -608,6 +621,7 @@ cdef int reinstate(Store store, Slot slot, Admission admission, bint at_once) ex
     move(slot, NEW)
     store.table.add(slot)
     store.table.join(slot, binding)
+    store.index_priority_class(slot, 1)
     slot.shape = None
     set_shape(slot, shape)
     adopt(store, slot, admission, is_supervised(slot) and slot.details.supervision.started_at == INFINITY)

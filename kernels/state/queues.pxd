@@ -4,7 +4,7 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t
 
 from shunter._kernels.base.heap cimport Heap
-from shunter._kernels.quota.tree cimport Account, QuotaNode, count_running
+from shunter._kernels.quota.tree cimport Account, QuotaNode, TreeNode, count_running
 from shunter._kernels.state.running cimport Holding, RunningSet, running_add, running_remove
 
 
@@ -125,6 +125,10 @@ cdef inline Cover* cover_of(Queue queue, PyObject* resource) noexcept:
 cdef inline void add_holder(Queue queue, Holding* holding) noexcept:
     running_add(&queue.running, holding)
     count_running(&queue.node, 1)
+    cdef TreeNode* cohort = queue.node.parent
+    while cohort != NULL:
+        cohort.surveyed = False
+        cohort = cohort.parent
 
 
 cdef inline void remove_holder(Queue queue, Holding* holding) noexcept:

@@ -54,13 +54,13 @@ cdef class Queue(QuotaNode):
 
     def __dealloc__(self):
         PyMem_Free(self.groups)
+        PyMem_Free(self.running.totals)
         heap_free(&self.contenders)
 
     def configure(self, QueuePolicy policy, list groups not None, bint exists, bint complete, str stop_policy):
         """`groups` has the (resources, Flavors) of each resource group."""
         cdef int32_t n_accounts = 0, index, column
         cdef Flavor flavor
-        self.node.admitting = False
         self.n_covers = 0
         self.flavors = []
         self.resources = []
@@ -80,8 +80,7 @@ cdef class Queue(QuotaNode):
         self.topology_only = all([flavor.placer_id >= 0 for flavor in self.flavors])
         self.policy = policy
         self.exists, self.stopped, self.draining = exists, stop_policy != "None", stop_policy == "HoldAndDrain"
-        self.node.admitting = complete and not self.stopped
-        self.tree.changed.append(self)
+        self.set_admitting(complete and not self.stopped)
 
     def set_supervision(self, dict checks not None, frozenset provisioned not None, bint usage_based, bint always):
         self.checks, self.provisioned, self.usage_based = checks, provisioned or None, usage_based

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
+from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.quota.tree cimport Charge, all_available
 from shunter._kernels.state cimport lifecycle
 from shunter._kernels.state.admissions cimport Admission, Decisions, new_admission
@@ -33,6 +34,7 @@ def build_admission(Store store not None, str key not None, Queue queue not None
             charge.account, charge.amount, charge.set_index = queue.account(flavor, resource), amount, index
             charge.need = shape.need_of(index, resource)
             charge += 1
+    admission.sealed()
     placed = [(index, *each[2]) for index, each in enumerate(held) if each[2] is not None]
     if placed:
         admission.set_layout(store.trial.placer.load_layout(shape.gang_for(store.trial.placer), placed))
@@ -110,13 +112,13 @@ def evict(Store store not None, Slot slot not None, double not_before):
 
 
 def fail_host(Store store not None, str host not None):
-    """Queue the workloads on a host for repair, and evict those that already lack another. O(workloads)."""
+    """Queue the workloads on a host for repair, and evict those that already lack another. O(those)."""
     cdef Decisions decisions = Decisions()
     cdef Slot slot
-    struck = [
-        slot for slot in store.table.all_slots()
-        if slot.admission is not None and slot.admission.layout is not None and slot.admission.layout.uses_host(host)
-    ]
+    cdef Layout layout
+    cdef list struck = []
+    for layout in store.trial.placer.layouts_on(host) if store.trial.placer is not None else ():
+        struck.append(store.table.slots[layout.owner])
     for slot in sorted(struck, key=submission_order):
         lifecycle.lose_host(store, slot, host)
         if slot.phase != STOPPING:
@@ -170,7 +172,6 @@ cdef bint would_serve(Admission admission, Shape shape) except -1:
 
 
 cdef bint has_room_again(Store store, Admission old) except -1:
-    store.tree.refresh()
     return all_available(old.holding.charges, old.holding.n_charges) and (
         old.layout is None or store.trial.placer.has_room(old.layout, None)
     )

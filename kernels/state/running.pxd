@@ -1,9 +1,9 @@
 # The workloads that hold quota in one queue, in the order that they would be evicted.
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from shunter._kernels.quota.tree cimport Charge
+from shunter._kernels.quota.tree cimport Amount, Charge
 from shunter._kernels.state.order cimport Arrival
 
 
@@ -33,12 +33,23 @@ cdef struct Holding:
     Holding* next
 
 
+cdef struct Total:
+    # What the workloads of one priority hold of one flavor and resource.
+    Amount amount
+    int64_t pair
+    int32_t priority
+
+
 cdef struct RunningSet:
     # Most workloads end before anyone looks for a victim, so they are put in order only then.
     Holding* unfiled  # list of the newcomers
     Holding* first    # list in eviction order
     int32_t lowest    # no priority in it is lower
     Holding* root     # treap over that list, to find a newcomer's place
+    Total* totals     # of that list, lowest priority first; none is zero
+    int32_t n_totals
+    int32_t capacity
+    bint totals_lost  # for want of memory
 
 
 cdef void file_newcomers(RunningSet* running) noexcept

@@ -42,6 +42,7 @@ cdef class Shape:
     cdef readonly tuple violations  # why no queue may admit it
     cdef readonly object gang       # compiled by the placer on first use
     cdef list names                 # owns Need.resource
+    cdef tuple key                  # in its table
     cdef object likeness            # equal for shapes that are parked together
     cdef int32_t kind               # the same number for equal `likeness`
     cdef int64_t users              # slots and classes; a shape with none may be forgotten
@@ -64,6 +65,8 @@ cdef class ShapeTable:
 
     cpdef Shape find(self, tuple pod_sets, tuple limit_ranges, object reclaimed)
     cdef Shape look_up(self, tuple key, tuple pod_sets, tuple limit_ranges, object reclaimed)
+    cdef Shape take_copy(self, Shape original)
+    cdef Shape add(self, tuple key, Shape shape)
     cdef int sweep(self) except -1
 
 

@@ -3,6 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
 
 import sys
 
@@ -14,7 +15,7 @@ cdef int RECENT_BITS = 6
 
 @cython.no_gc
 cdef class Shape:
-    def __cinit__(self, tuple pod_sets not None, list requests not None, list counts not None, likeness, violations):
+    def __init__(self, tuple pod_sets not None, list requests not None, list counts not None, likeness, violations):
         """`requests` has what one pod of each pod set is charged, in base units."""
         cdef PodSetShape* each
         cdef int32_t i
@@ -100,16 +101,33 @@ cdef class ShapeTable:
 
     cdef Shape look_up(self, tuple key, tuple pod_sets, tuple limit_ranges, object reclaimed):
         found = self.shapes.get(key)
-        if found is not None:
-            return <Shape>found
-        cdef Shape shape = self.compile(pod_sets, limit_ranges, reclaimed)
+        return <Shape>found if found is not None else self.add(key, self.compile(pod_sets, limit_ranges, reclaimed))
+
+    cdef Shape take_copy(self, Shape original):
+        """The like of another scheduler's shape, which saves compiling it."""
+        cdef Shape shape = self.shapes.get(original.key)
+        if shape is not None:
+            return shape
+        shape = Shape.__new__(Shape)
+        shape.sets = <PodSetShape*>PyMem_Malloc(original.n_sets * sizeof(PodSetShape))
+        if shape.sets == NULL:
+            raise MemoryError()
+        reserve(&shape.needs, &shape.capacity, original.n_needs, sizeof(Need))
+        shape.n_sets, shape.n_needs, shape.names = original.n_sets, original.n_needs, original.names
+        memcpy(shape.sets, original.sets, shape.n_sets * sizeof(PodSetShape))
+        memcpy(shape.needs, original.needs, shape.n_needs * sizeof(Need))
+        shape.pod_sets, shape.violations, shape.likeness = original.pod_sets, original.violations, original.likeness
+        shape.reducible, shape.selective = original.reducible, original.selective
+        return self.add(original.key, shape)
+
+    cdef Shape add(self, tuple key, Shape shape):
         if len(self.shapes) >= self.sweep_at:
             self.sweep()
         kind = self.kinds.get(shape.likeness)
         if kind is None:
             kind = self.spare_kinds.pop() if self.spare_kinds else len(self.kinds)
             self.kinds[shape.likeness] = kind
-        shape.kind = kind
+        shape.key, shape.kind = key, kind
         self.shapes[key] = shape
         return shape
 

@@ -28,6 +28,7 @@ cdef class Store:
     cdef readonly dict bindings       # namespace -> queue name -> QueueBinding
     cdef dict limit_ranges            # namespace -> tuple, for those that have any
     cdef readonly dict priorities     # of the priority classes
+    cdef dict by_priority_class       # name -> key -> slot, of those that take their priority from one
     cdef public object bind           # fills in a new QueueBinding
 
     cdef double now                   # of the latest cycle, report or timer
@@ -38,6 +39,7 @@ cdef class Store:
     cdef int64_t changes              # counts every change that could alter a decision
     cdef int64_t changes_at_heads     # its value when the latest cycle took its heads
     cdef int64_t outside_changes      # counts those that the host made: arrivals, ends, edits
+    cdef int64_t gains                # counts the times that a workload got room, kept it after all, or claimed it
     cdef dict placed                  # as keys, the queues that may have workloads on nodes
     # Slots by key, each in the order that they came.
     cdef dict claimants               # have a claim
@@ -59,6 +61,7 @@ cdef class Store:
     cdef int forget_binding(self, QueueBinding binding) except -1
     cpdef Shape shape_for(self, object workload, object reclaimed)
     cdef int read_spec(self, Slot slot, object workload) except -1
+    cdef int index_priority_class(self, Slot slot, int sign) except -1
     cdef Slot open_slot(self, object workload, object reclaimed)
     cdef Slot new_slot(self, object workload, object reclaimed)
     cdef Slot new_row(self, object like, str key, int32_t priority, double created, double runtime)

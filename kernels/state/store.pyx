@@ -41,6 +41,7 @@ cdef class Store:
         self.bindings = {}
         self.limit_ranges = {}
         self.priorities = {}
+        self.by_priority_class = {}
         self.placed = {}
         self.claimants = {}
         self.repairs = {}
@@ -132,6 +133,21 @@ cdef class Store:
         slot.is_row = False
         return 0
 
+    cdef int index_priority_class(self, Slot slot, int sign) except -1:
+        name = field(slot.spec, at.priority_class)
+        if name is None or field(slot.spec, at.priority) is not None:
+            return 0
+        if sign > 0:
+            self.by_priority_class.setdefault(name, {})[slot.key] = slot
+        else:
+            del self.by_priority_class[name][slot.key]
+            if not self.by_priority_class[name]:
+                del self.by_priority_class[name]
+        return 0
+
+    def of_priority_class(self, str name not None):
+        return sorted(self.by_priority_class.get(name, {}).values(), key=submission_order)
+
     cdef Slot open_slot(self, object workload, object reclaimed):
         """The half of `new_slot` that may refuse a workload. The slot has no binding yet."""
         cdef Slot slot = Slot.__new__(Slot)
@@ -143,6 +159,7 @@ cdef class Store:
         if reclaimed is not None:
             details_of(slot).reclaimed = reclaimed
         register(self, slot, shape, NAN if created is None else created)
+        self.index_priority_class(slot, 1)
         return slot
 
     cdef Slot new_slot(self, object workload, object reclaimed):

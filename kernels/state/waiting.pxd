@@ -26,6 +26,10 @@ cdef class WaitingSet:
     cdef Py_ssize_t n_gathered  # of those, how many are known to be roots
     cdef bint wake_everyone
     cdef set sleepers      # every queue that has something parked
+    # What the Watchlist has yet to see to; None without one.
+    cdef list newly_parked      # (queue, class)
+    cdef dict changed_classes   # as keys, watched classes whose parked workloads have changed
+    cdef dict changed_queues    # as keys, queues whose usage has changed
 
     cdef bint is_alone(self, Slot slot) noexcept
     cdef EquivalenceClass find_class(self, Queue queue, Slot slot, QueueBinding binding, bint create)
@@ -42,6 +46,9 @@ cdef class WaitingSet:
     cdef int forget_wakes(self) except -1
     cdef int cancel_wake(self, Queue queue) except -1
     cpdef int64_t n_waking(self, Queue queue) except -1
+    cdef void start_watching(self) except *
+    cdef int set_watched(self, Queue queue, EquivalenceClass group, bint watched) except -1
+    cdef int wake_class(self, Queue queue, EquivalenceClass group) except -1
     cdef int wake_queue(self, Queue queue) except -1
     cpdef int apply_wakes(self) except -1
     cdef double usage_of(self, QueueBinding binding) noexcept

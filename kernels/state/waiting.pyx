@@ -10,7 +10,7 @@ from shunter._kernels.base.heap cimport (
 from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.state.queues cimport STRICT
 from shunter._kernels.state.workloads cimport (
-    DELAYED, WAITING, active_heap, is_active, is_queued, key_in_queue, tie_precedes,
+    DELAYED, WAITING, active_heap, is_active, is_queued, key_in_queue, parked_heap, tie_precedes,
 )
 
 from shunter._kernels.state.workloads import queue_rank
@@ -18,10 +18,6 @@ from shunter._kernels.state.workloads import queue_rank
 # Stands for any binding whose namespace doesn't match.
 cdef list BARRED = [QueueBinding(None, "")]
 (<QueueBinding>BARRED[0]).barred = True
-
-
-cdef inline Heap* parked_heap(EquivalenceClass group) noexcept:
-    return &group.heaps[1 - group.active_side]
 
 
 cdef bint class_precedes(void* waiting, int32_t item, int32_t other) noexcept:
@@ -37,7 +33,7 @@ cdef inline void count(Queue queue, EquivalenceClass group, bint active, int64_t
         queue.n_active += change
     else:
         queue.n_parked += change
-        if not group.barred:
+        if not (group.barred or group.watched):
             queue.n_wakeable += change
 
 
@@ -103,7 +99,7 @@ cdef class WaitingSet:
 
     cdef int put_to_sleep(self, Queue queue, EquivalenceClass group) except -1:
         """Let the next wake-up of the queue's tree find the class."""
-        if group.listed or group.barred:
+        if group.listed or group.barred or group.watched:
             return 0
         group.listed = True
         queue.parked_classes.append(group)
@@ -130,6 +126,8 @@ cdef class WaitingSet:
         slot.equivalents = group
         count(queue, group, entering == ACTIVE, 1)
         if entering == PARKED:
+            if group.watched:
+                self.changed_classes[group] = None
             self.put_to_sleep(queue, group)
         elif self.table.index.position[slot.index] == 0:
             self.update_class(queue, group, contended)
@@ -144,6 +142,10 @@ cdef class WaitingSet:
         count(queue, group, is_active(slot), -1)
         heap_remove(&group.heaps[slot.side], &self.table.index, slot.index)
         slot.equivalents = None
+        if group.watched:
+            self.changed_classes[group] = None
+            if not parked_heap(group).size:  # No wake-up would ever find it.
+                group.watched = group.hopeless = False
         if was_first:
             self.update_class(queue, group, contended)
         return 0
@@ -178,6 +180,9 @@ cdef class WaitingSet:
         group.hopeless = True
         self.move_class(queue, group, False)
         self.put_to_sleep(queue, group)
+        if self.newly_parked is not None:
+            self.newly_parked.append((queue, group))
+            self.changed_classes[group] = None
         for binding in queue.lanes or BARRED:
             group = self.find_class(queue, slot, <QueueBinding>binding, False)
             if group is not None:
@@ -206,7 +211,7 @@ cdef class WaitingSet:
         return 0
 
     cdef int gather_wakes(self) except -1:
-        """Move the wake-ups that were asked for to the roots. Amortised O(1) each. The quota tree must be fresh."""
+        """Move the wake-ups that were asked for to the roots. Amortised O(1) each."""
         cdef QuotaNode node, root
         cdef Py_ssize_t i = self.n_gathered
         while i < len(self.woken):
@@ -233,7 +238,6 @@ cdef class WaitingSet:
         return 0
 
     cdef int cancel_wake(self, Queue queue) except -1:
-        queue.tree.refresh()
         self.gather_wakes()
         if (<QuotaNode>queue.node.root.owner).wakes:
             (<QuotaNode>queue.node.root.owner).wakes -= 1
@@ -241,28 +245,51 @@ cdef class WaitingSet:
 
     cpdef int64_t n_waking(self, Queue queue) except -1:
         """How many of the queue's parked workloads the next cycle will find active."""
-        queue.tree.refresh()
         self.gather_wakes()
         return queue.n_wakeable if self.wake_everyone or (<QuotaNode>queue.node.root.owner).wakes else 0
 
     def state_of(self, Slot slot not None):
         """The slot's state once wake-ups are applied. Looking applies none, so that it can't sway a decision."""
-        wakeable = slot.phase == WAITING and not slot.equivalents.barred
+        wakeable = slot.phase == WAITING and not (slot.equivalents.barred or slot.equivalents.watched)
         return "active" if wakeable and self.n_waking(slot.binding.queue) else slot.state
+
+    cdef void start_watching(self) except *:
+        self.newly_parked, self.changed_classes, self.changed_queues = [], {}, {}
+        self.slices_alone = True  # A slice needs less than its class would watch for.
+
+    cdef int set_watched(self, Queue queue, EquivalenceClass group, bint watched) except -1:
+        """Take a parked class out of the wake-ups of its tree, or put it back."""
+        cdef list sleepers = (<QuotaNode>queue.node.root.owner).sleepers
+        queue.n_wakeable += (group.watched - watched) * parked_heap(group).size
+        group.watched = watched
+        if not watched:
+            return self.put_to_sleep(queue, group)
+        # A class that has just been parked is last in each list. Any other is passed over when its turn comes.
+        if group.listed and queue.parked_classes[len(queue.parked_classes) - 1] is group:
+            queue.parked_classes.pop()
+            group.listed = False
+        if not queue.parked_classes and queue.sleeping and sleepers[len(sleepers) - 1] is queue:
+            self.wake_queue(<Queue>sleepers.pop())
+        return 0
+
+    cdef int wake_class(self, Queue queue, EquivalenceClass group) except -1:
+        queue.n_wakeable += group.watched * parked_heap(group).size
+        group.watched = group.hopeless = False
+        return self.move_class(queue, group, True)
 
     cdef int wake_queue(self, Queue queue) except -1:
         cdef EquivalenceClass group
         for group in queue.parked_classes:
-            group.listed = group.hopeless = False
-            if group.index >= 0:
-                self.move_class(queue, group, True)
+            group.listed = False
+            if group.index >= 0 and not group.watched:
+                self.wake_class(queue, group)
         truncate(queue.parked_classes, 0)
         queue.sleeping = False
         self.sleepers.discard(queue)
         return 0
 
     cpdef int apply_wakes(self) except -1:
-        """O(the classes that wake). The quota tree must be fresh."""
+        """O(the classes that wake)."""
         cdef QuotaNode node, root
         if self.wake_everyone:
             self.wake_everyone = False
@@ -316,7 +343,7 @@ cdef class WaitingSet:
             if sticky is not None and self.state_of(sticky) == "active":
                 firsts.append(sticky)
             for group in queue.parked_classes:
-                if parked_heap(group).size:
+                if parked_heap(group).size and not group.watched:
                     firsts.append(self.table.slots[parked_heap(group).entries.item])
         return min(firsts, key=self.rank_of, default=None)
 
@@ -334,7 +361,7 @@ cdef class WaitingSet:
         return self.listed
 
     cdef bint has_head(self) except -1:
-        """Counts the wake-ups not yet applied. The quota tree must be fresh."""
+        """Counts the wake-ups not yet applied."""
         cdef Queue queue
         cdef QuotaNode node
         while self.listed:
@@ -374,7 +401,8 @@ cdef class WaitingSet:
             for group in self.classes.of_queue(queue):
                 assert heap_is_valid(group.contenders, &self.classes.index), f"{queue.name}: class heap"
                 assert group.heaps[0].size or group.heaps[1].size or group.hopeless, f"{queue.name}: empty class"
-                assert group.barred or group.listed or not parked_heap(group).size, f"{queue.name}: can't be woken"
+                findable = group.barred or group.listed or group.watched
+                assert findable or not parked_heap(group).size, f"{queue.name}: can't be woken"
                 for side in range(2):
                     heap = &group.heaps[side]
                     assert heap_is_valid(heap, &self.table.index), f"{queue.name}: workload heap"
@@ -384,7 +412,7 @@ cdef class WaitingSet:
             slots = self.in_order(queue)
             active = [slot for slot in slots if is_active(slot)]
             parked = [slot for slot in slots if is_queued(slot) and not is_active(slot)]
-            wakeable = [slot for slot in parked if not slot.equivalents.barred]
+            wakeable = [slot for slot in parked if not (slot.equivalents.barred or slot.equivalents.watched)]
             counted = (queue.n_active, queue.n_parked, queue.n_wakeable)
             assert counted == (len(active), len(parked), len(wakeable)), f"{queue.name}: counts"
             assert not active or self.head(queue) is active[0], f"{queue.name}: wrong head"

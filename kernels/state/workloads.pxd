@@ -68,6 +68,7 @@ cdef class EquivalenceClass:
     cdef bint barred      # by namespace, so wake-ups pass it by
     cdef bint hopeless    # one of them did not fit, so newcomers are parked until the next wake-up
     cdef bint listed      # in Queue.parked_classes
+    cdef bint watched     # by the Watchlist, so wake-ups pass it by
 
 
 cdef class Moment:
@@ -127,6 +128,7 @@ cdef class Details:
     cdef str eviction_reason    # while it is stopping
     cdef EvictionRound round    # that it is a victim of
     cdef Admission claim        # the room that is kept for it while its victims stop
+    cdef int64_t claim_sure_at  # see Claims.nominate_lazily
     cdef bint had_claim         # when it was admitted
     cdef Admission superseded   # by the present admission, should that fail
     cdef Slot old_slice         # whose admission that was, if not its own
@@ -222,6 +224,15 @@ cdef inline int set_rounds(Slot slot, int64_t outside_changes, int32_t rounds) e
 
 cdef inline Heap* active_heap(EquivalenceClass equivalents) noexcept:
     return &equivalents.heaps[equivalents.active_side]
+
+
+cdef inline Heap* parked_heap(EquivalenceClass group) noexcept:
+    return &group.heaps[1 - group.active_side]
+
+
+cdef inline bint is_plain(Slot slot) noexcept:
+    """Whether all that there is to know of it is in the slot and its admission's charges."""
+    return slot.details is None and (slot.admission is None or slot.admission.layout is None)
 
 
 cdef inline void set_shape(Slot slot, Shape shape) noexcept:

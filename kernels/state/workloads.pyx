@@ -69,7 +69,7 @@ cdef class Details:
     def __cinit__(self):
         self.not_before = -INFINITY
         self.failed_hosts = ()
-        self.rounds_at = -1
+        self.rounds_at = self.claim_sure_at = -1
 
 
 @cython.final

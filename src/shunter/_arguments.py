@@ -1,9 +1,10 @@
 """Apply the model's rules to the arguments of a call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from shunter.errors import InvalidInputError
+from shunter.model.wording import show
 
 T = TypeVar("T")
 
@@ -14,3 +15,12 @@ def checked(name: str, rule: Callable[[Any], T], value: object) -> T:
         return rule(value)
     except InvalidInputError as error:
         raise InvalidInputError(f"{name}: {error}") from None
+
+
+def as_list(values: Any) -> list[Any]:
+    """NumPy's own conversion is much faster than iterating, and gives Python's types."""
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidInputError(f"expected a list or an array, got {show(values)}")
+    return list(values)

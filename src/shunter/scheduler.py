@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from msgspec.structs import replace
 
 from shunter._arguments import checked
-from shunter._core import adoption, reasons, status
+from shunter._core import adoption, columns, reasons, status
 from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
 from shunter._core.ignored import warn_of_ignored
@@ -72,6 +72,23 @@ class Scheduler(ReportCalls):
         else:
             hint = "; turn a manifest into one with shunter.from_manifest" if isinstance(thing, Mapping) else ""
             raise InvalidInputError(f"apply takes a model object such as a ClusterQueue, not {show(thing)}{hint}")
+
+    @exclusive
+    def submit_columns(
+        self,
+        like: Workload | Sequence[Workload],
+        keys: Iterable[str],
+        *,
+        kinds: Iterable[int] | None = None,
+        priorities: Iterable[int] | None = None,
+        created: Iterable[float] | None = None,
+        max_runtimes: Iterable[float] | None = None,
+    ) -> None:
+        """Submit many new jobs of a few kinds, with no Workload made for each; or none, if a row would be refused.
+
+        Row i is `like[kinds[i]]`, but for its key and the columns given, which are lists or arrays. NaN is no time.
+        """
+        columns.submit(self._store, like, keys, kinds, priorities, created, max_runtimes)
 
     def remove(self, kind: type | str, name: str) -> None:
         """Remove an object; a namespaced one is named "namespace/name". What runs by it keeps running."""
@@ -250,13 +267,15 @@ class Scheduler(ReportCalls):
         """An independent copy, for asking "what if". It shares the immutable model objects. O(objects)."""
         from shunter._core import snapshots
 
-        return _scheduler_with(snapshots.capture(self._catalog))
+        return _scheduler_with(snapshots.capture(self._catalog, for_fork=True))
 
     @exclusive
     def check_invariants(self) -> None:
         """Recompute all derived state and raise AssertionError where it differs. Slow; for tests."""
         queues = list(self._catalog.named_queues.values())
         layouts = invariants.check(self._store, queues, list(self._catalog.cohorts.values()))
+        if self._cycle.watchlist is not None:
+            self._cycle.watchlist.check_invariants()
         if self._catalog.placer is not None:
             self._catalog.placer.check_invariants(layouts)
 

@@ -14,7 +14,7 @@ Usage = Sequence[tuple[str, str, int]]  # flavor, resource, base units
 Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None]  # count, usage, domains
 
 
-def adopt(catalog: Catalog, workload: Workload) -> None:
+def adopt(catalog: Catalog, workload: Workload, only_check: bool) -> None:
     status, store = workload.status, catalog.store
     assert status is not None
     status = status if catalog.config.controllers else status._without_controllers()
@@ -31,7 +31,8 @@ def adopt(catalog: Catalog, workload: Workload) -> None:
             for each in status.assignments
         ]
         admission = build_admission(catalog, workload.key, status.queue, store.shape_for(workload, done), held)
-    requests.adopt(store, workload, status, done, admission)
+    if not only_check:
+        requests.adopt(store, workload, status, done, admission)
 
 
 def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, held: Iterable[Held]) -> Admission:

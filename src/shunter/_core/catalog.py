@@ -189,8 +189,13 @@ class Catalog:
                 f"the limit is {MAX_COHORT_DEPTH}"
             )
 
+    def _stop_watching(self) -> None:
+        if self.cycle.watchlist is not None:
+            self.cycle.watchlist.clear()
+
     def _place(self, node: QuotaNode, parent: str | None, spec: Cohort | ClusterQueue | None) -> None:
         """Put a node into the quota tree. A cohort that is neither applied nor named any more is forgotten."""
+        self._stop_watching()
         old_parent, old_limits = node.parent, list(node.limits.items())
         limits = compile_limits(spec.quota) if spec else {}
         node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
@@ -235,6 +240,7 @@ class Catalog:
 
     def _configure(self, queue: Queue, spec: ClusterQueue | None, only_if_mended: bool = False) -> None:
         """Compile a queue, and wake it."""
+        self._stop_watching()
         exists, was_admitting = spec is not None, queue.admitting
         complete = spec is not None and not (self.missing_for(spec) or self.inactive_checks(spec))
         spec = spec or ClusterQueue(queue.name)
@@ -300,9 +306,8 @@ class Catalog:
             self.store.priorities[name] = new.value
         else:
             del self.store.priorities[name]
-        for slot in self.store.in_order():
-            if slot.workload.priority_class == name and slot.workload.priority is None:
-                edits.update(self.store, slot, slot.workload, slot.reclaimed)
+        for slot in self.store.of_priority_class(name):
+            edits.update(self.store, slot, slot.workload, slot.reclaimed)
 
     def _rebind(self, namespace: str | None, name: str) -> QueueBinding | None:
         if binding := self.store.bindings.get(namespace, {}).get(name):

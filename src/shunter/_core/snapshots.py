@@ -16,9 +16,11 @@ from msgspec.structs import astuple
 
 from shunter._core.adoption import build_admission
 from shunter._core.catalog import KINDS, Catalog
+from shunter._kernels.persist.copying import Copier
 from shunter._kernels.persist.records import Count, Saved, SavedStore
 from shunter._kernels.persist.restoring import Restorer
 from shunter._kernels.persist.saving import save
+from shunter._kernels.state.store import Store
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.model import codec
 from shunter.model.config import Config
@@ -38,6 +40,8 @@ class State(msgspec.Struct):
     store: SavedStore
     workloads: list[Workload]
     pod_sets: list[tuple[PodSet, ...]]
+    orders: list[int] | None = None  # of submission
+    source: Store | None = None  # for a fork: it still has the plain workloads
 
 
 class _SavedWorkload(Saved, frozen=True):
@@ -82,13 +86,14 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def capture(catalog: Catalog) -> State:
+def capture(catalog: Catalog, for_fork: bool = False) -> State:
     queues = [
         queue for name, queue in sorted(catalog.named_queues.items()) if name in catalog.queues or queue.n_holding
     ]
-    store, workloads, pod_sets = save(catalog.store, queues, [cohort for _, cohort in sorted(catalog.cohorts.items())])
+    cohorts = [cohort for _, cohort in sorted(catalog.cohorts.items())]
+    store, workloads, orders, pod_sets = save(catalog.cycle, queues, cohorts, not for_fork)
     objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
-    return State(catalog.config, objects, store, workloads, list(pod_sets))
+    return State(catalog.config, objects, store, workloads, list(pod_sets), orders, catalog.store if for_fork else None)
 
 
 @_collector_paused()
@@ -97,8 +102,9 @@ def fill(catalog: Catalog, state: State) -> None:
     try:
         for thing in state.objects:
             catalog.apply(thing)
-        restorer = Restorer(catalog.store, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
-        restorer.restore(state.store, state.workloads, catalog.cohorts)
+        restorer = Restorer(catalog.cycle, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
+        copier = state.source and Copier(state.source, catalog.store, catalog.queue_named)
+        restorer.restore(state.store, state.workloads, catalog.cohorts, state.orders, copier)
     except (ShunterError, ValueError, LookupError, OverflowError) as error:
         raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
 

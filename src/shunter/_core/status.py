@@ -1,6 +1,5 @@
 """Usage, borrowing and shares in natural units."""
 
-from collections import Counter
 from math import isfinite
 from typing import Any
 
@@ -85,7 +84,7 @@ def workload_status(slot: Slot) -> WorkloadStatus:
 
 
 def _quota_fields(node: QuotaNode) -> dict[str, Any]:
-    usage, resources = _usage_below(node), []
+    usage, resources = node.usage_below(), []
     balances = node.balances()
     for flavor, resource in {**node.limits, **dict(sorted(balances.items()))}:
         quota, counted = balances[flavor, resource]
@@ -110,14 +109,6 @@ def _quota_fields(node: QuotaNode) -> dict[str, Any]:
         "share": node.share,
         "resources": tuple(resources),
     }
-
-
-def _usage_below(node: QuotaNode) -> Counter[tuple[str, str]]:
-    """A cohort's own balance leaves out what its members use of the quota that they don't lend."""
-    usage = Counter({pair: used for pair, (_, used) in node.balances().items()} if node.is_queue else {})
-    for member in node.members:
-        usage.update(_usage_below(member))
-    return usage
 
 
 def _limit(resource: str, amount: int | None) -> Amount | None:

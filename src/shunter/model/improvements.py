@@ -21,7 +21,7 @@ OF_VERSION_1 = (
 )
 """What "all" means in an event log of version 1."""
 
-IMPROVEMENTS: tuple[str, ...] = (*OF_VERSION_1, "evict-on-retry")
+IMPROVEMENTS: tuple[str, ...] = (*OF_VERSION_1, "evict-on-retry", "wake-what-fits")
 
 PREREQUISITES = {"start-as-claimed": "hold-for-preemptor"}
 

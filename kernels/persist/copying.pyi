@@ -1,0 +1,9 @@
+from collections.abc import Callable
+
+from shunter._kernels.state.queues import Queue
+from shunter._kernels.state.store import Store
+
+class Copier:
+    def __init__(self, source: Store, target: Store, queue_named: Callable[[str], Queue]) -> None: ...
+    def copy(self) -> None: ...
+    def finish(self) -> None: ...

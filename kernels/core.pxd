@@ -15,6 +15,7 @@ from shunter._kernels.state.workloads cimport Slot
 cdef class Core:
     cdef readonly Store _store
     cdef readonly Cycle _cycle
+    cdef public object _before_cycle  # None, or a function to call once, before the next cycle that Python asks for
     cdef Intake intake
     cdef object _adopt
     cdef bint busy

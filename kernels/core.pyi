@@ -9,6 +9,7 @@ from shunter.model.workloads import Workload
 class Core:
     _store: Store
     _cycle: Cycle
+    _before_cycle: Callable[[], None] | None
     def __init__(self, cycle: Cycle, adopt: Callable[[Workload, bool], None]) -> None: ...
     def _replace(self, cycle: Cycle, adopt: Callable[[Workload, bool], None]) -> None: ...
     def _exclusively(

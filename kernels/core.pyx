@@ -51,6 +51,13 @@ cdef int move_clock(Core core, object key, object now, bint releasing) except -1
     return 0
 
 
+cdef inline int before_cycle(Core core) except -1:
+    if core._before_cycle is not None:
+        call, core._before_cycle = core._before_cycle, None
+        call()
+    return 0
+
+
 cdef class Core:
     def __init__(self, Cycle cycle not None, adopt):
         if self._store is not None:
@@ -169,6 +176,7 @@ cdef class Core:
         """Try the head of every queue once, at `now` in seconds, and return the Decisions."""
         cdef double time = checked_time(now)
         cdef Decisions decisions = Decisions.__new__(Decisions)
+        before_cycle(self)
         self.enter()
         try:
             self._cycle.run(time, decisions)
@@ -179,6 +187,7 @@ cdef class Core:
     def _settle(self, now, long long max_cycles):
         cdef double time = checked_time(now)
         cdef Decisions decisions = Decisions.__new__(Decisions)
+        before_cycle(self)
         self.enter()
         try:
             self.run_cycles(time, max_cycles, decisions)

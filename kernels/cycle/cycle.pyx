@@ -102,7 +102,7 @@ cdef class Cycle:
         self.nominator = Nominator(store.rules, search, store.trial)
         self.claims = Claims(store)
         self.backfill = Backfill(store, self.nominator, order)
-        if store.rules.wake_what_fits:
+        if store.rules.wake_what_fits and store.observer is None:  # A policy has reasons of its own to wait.
             self.watchlist = Watchlist(store, search.by_shares)
 
     def __dealloc__(self):

@@ -85,6 +85,11 @@ cdef class Diagnosis:
         self.victims = [slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
         if self.fits and cycle.store.claimants:
             cycle.claims.post()
+            attempt.notes = self.notes = []
             cycle.claims.nominate(nominator, attempt, False)
+            attempt.notes = None
             self.claimed = is_blocked(attempt)
+            if not self.claimed and attempt.victims.size:  # It evicts to get past the claimed room.
+                self.fits = False
+                self.victims = [slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
         return 0

@@ -7,7 +7,9 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.placer cimport Ask
-from shunter._kernels.quota.tree cimport Charge, add_charge, amount_for, available, borrowing_height, positive, potential_of
+from shunter._kernels.quota.tree cimport (
+    Charge, add_charge, amount_for, available, borrowing_height, positive, potential_of,
+)
 from shunter._kernels.state.attempts cimport (
     FIT, IF_EMPTY, IN_QUEUE, NO_FIT, PREEMPT, WITH_VICTIMS, Pick, add_victim, remove_victims,
 )

@@ -120,7 +120,6 @@ cdef class QuotaTree:
     cdef int64_t next_number
 
     cdef int64_t number(self, tuple pair, int change) except -1
-    cpdef int refresh(self) except -1
 
 
 cdef inline Amount positive(Amount amount) noexcept:

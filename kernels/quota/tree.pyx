@@ -317,6 +317,3 @@ cdef class QuotaTree:
         if n_accounts + change:
             self.pairs[pair] = (number, n_accounts + change)
         return number
-
-    cpdef int refresh(self) except -1:
-        return 0

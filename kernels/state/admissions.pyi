@@ -1,9 +1,10 @@
-from typing import final
+from typing import Any, final
 
 from shunter.model.workloads import PodSetAssignment
 
 @final
 class Admission:
+    def to_dict(self) -> dict[str, Any]: ...
     @property
     def key(self) -> str: ...
     @property
@@ -23,6 +24,7 @@ class Admission:
 
 @final
 class Eviction:
+    def to_dict(self) -> dict[str, Any]: ...
     @property
     def key(self) -> str: ...
     @property
@@ -32,6 +34,7 @@ class Eviction:
 
 @final
 class Decisions:
+    def to_dict(self) -> dict[str, Any]: ...
     @property
     def admitted(self) -> list[Admission]: ...
     @property

@@ -8,11 +8,11 @@ from libc.string cimport memcpy
 
 from shunter._kernels.quota.tree cimport Amount, Charge, least
 
+from shunter.model.codec import encode
 from shunter.model.quantity import from_base
 from shunter.model.workloads import PodSetAssignment
 
 
-@cython.final
 @cython.no_gc
 @cython.freelist(64)
 cdef class Admission:
@@ -20,6 +20,14 @@ cdef class Admission:
 
     def __init__(self):
         raise TypeError("an Admission comes from Scheduler.cycle")
+
+    def __reduce__(self):
+        return _DetachedAdmission, ({name: getattr(self, name) for name in ADMISSION_FIELDS},)
+
+    def to_dict(self):
+        """Its attributes as data for `json.dumps`."""
+        plain = {name: getattr(self, name) for name in ("key", "queue", "at", "revised", "flavors", "domains")}
+        return {**plain, "pod_sets": encode(self.pod_sets)}
 
     def __dealloc__(self):
         cdef int32_t i
@@ -145,8 +153,21 @@ cdef class Admission:
         return pods
 
     def __repr__(self):
-        domains = f", domains={self.domains}" if self.layout is not None else ""
+        domains = f", domains={self.domains}" if self.domains else ""
         return f"Admission({self.key!r}, queue={self.queue!r}, flavors={self.flavors}{domains})"
+
+
+cdef list ADMISSION_FIELDS = [name for name in vars(Admission) if name[0] != "_" and name != "to_dict"]
+
+
+class _DetachedAdmission(Admission):
+    """What unpickling gives: the same attributes, with no scheduler behind them."""
+
+    def __init__(self, fields):
+        (<Admission>self).key, self._fields = fields["key"], fields
+
+    def __getattribute__(self, name):
+        return self._fields[name] if name in ADMISSION_FIELDS else object.__getattribute__(self, name)
 
 
 cdef Admission new_admission(str key, Queue home, Shape shape, int32_t n_charges):
@@ -170,6 +191,23 @@ cdef class Eviction:
 
     def __repr__(self):
         return f"Eviction({self.key!r}, by={self.by!r}, reason={self.reason!r})"
+
+    def __reduce__(self):
+        return _rebuild_eviction, (self.key, self.by, self.reason)
+
+    def to_dict(self):
+        """Its attributes as data for `json.dumps`."""
+        return {"key": self.key, "by": self.by, "reason": self.reason}
+
+
+def _rebuild_eviction(key, by, reason):
+    cdef Eviction eviction = Eviction.__new__(Eviction)
+    eviction.key, eviction.by, eviction.reason = key, by, reason
+    return eviction
+
+
+cdef tuple DECISION_LISTS = ("admitted", "preempted", "evicted", "reserved")
+cdef tuple DECISION_MAPS = ("replaced", "unreserved", "deactivated")
 
 
 @cython.final
@@ -226,6 +264,19 @@ cdef class Decisions:
         eviction.key, eviction.by, eviction.reason, eviction.slot = key, by, reason, slot
         (<list>self.evicted if by is None else self.preempted).append(eviction)
         return 0
+
+    def __reduce__(self):
+        state = [getattr(self, name) for name in DECISION_LISTS + DECISION_MAPS]
+        return Decisions, (), (*state, self.changed)
+
+    def __setstate__(self, state):
+        self.admitted, self.preempted, self._evicted, self._reserved = state[:4]
+        self._replaced, self._unreserved, self._deactivated, self.changed = state[4:]
+
+    def to_dict(self):
+        """Its attributes as data for `json.dumps`."""
+        lists = {name: [each.to_dict() for each in getattr(self, name)] for name in DECISION_LISTS}
+        return {**lists, **{name: dict(getattr(self, name)) for name in DECISION_MAPS}, "changed": self.changed}
 
     def __repr__(self):
         parts = [f"{name}={getattr(self, name)}" for name in ("admitted", "preempted", "evicted", "replaced")]

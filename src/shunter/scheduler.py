@@ -11,7 +11,7 @@ from shunter._arguments import checked
 from shunter._core import adoption, columns, reasons, status
 from shunter._core.calls import exclusive
 from shunter._core.catalog import KINDS, Catalog
-from shunter._core.ignored import warn_of_ignored
+from shunter._core.ignored import warn_of_ignored, warn_of_unused_nodes
 from shunter._core.reports import ReportCalls
 from shunter._kernels.cycle import diagnosis
 from shunter._kernels.persist import invariants
@@ -20,10 +20,12 @@ from shunter._kernels.state.admissions import Admission, Decisions, Eviction
 from shunter._kernels.state.queues import Queue
 from shunter._kernels.state.workloads import Slot
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
+from shunter.model import codec
 from shunter.model.cluster import HOSTNAME, Node
 from shunter.model.config import Config, to_config
 from shunter.model.frozen import FrozenMap
 from shunter.model.quantity import Amount, to_base
+from shunter.model.queues import ResourceFlavor
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload, WorkloadStatus
@@ -69,9 +71,17 @@ class Scheduler(ReportCalls):
         elif type(thing) in KINDS:
             warn_of_ignored(self.config, thing)
             self._exclusively(lambda _: self._catalog.apply(thing), (), {})
+            if isinstance(thing, Node) and len(self._catalog.objects[Node]) == 1:
+                self._before_cycle = partial(warn_of_unused_nodes, self._catalog.objects[ResourceFlavor])
         else:
             hint = "; turn a manifest into one with shunter.from_manifest" if isinstance(thing, Mapping) else ""
             raise InvalidInputError(f"apply takes a model object such as a ClusterQueue, not {show(thing)}{hint}")
+
+    def create(self, workload: Workload) -> None:
+        """Like `submit`, but raises StateError where that would update a workload with the same key."""
+        if isinstance(workload, Workload) and workload.key in self:
+            raise StateError(f"workload {workload.key!r} exists already; use another key, or submit to update it")
+        self.submit(workload)
 
     @exclusive
     def submit_columns(
@@ -203,13 +213,13 @@ class Scheduler(ReportCalls):
         new: Workload | None = None,
         history: Iterable[tuple[Workload, float]] = (),
         estimates: Mapping[str, float] | None = None,
-        runs: int = 19,
+        runs: int | None = None,
         seed: int = 0,
     ) -> dict[str, Forecast]:
         """When each waiting workload will start, or those of `keys`, or a `new` one that is not submitted.
 
         `history` has finished jobs with the seconds that they ran, and `estimates` expected run times by key.
-        Changes nothing. It costs `runs` simulations of every workload; see docs/forecast.md.
+        Changes nothing. It costs `runs` simulations of every workload, by default up to 19; see docs/forecast.md.
         """
         from shunter.forecast.question import forecast
 
@@ -242,6 +252,22 @@ class Scheduler(ReportCalls):
         from shunter._core import snapshots
 
         return snapshots.encode(snapshots.capture(self._catalog))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scheduler.restore, (self.snapshot(),)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its config, objects and workloads as data for `json.dumps`, to be looked at. Only a snapshot restores."""
+        workloads = [
+            {
+                **codec.encode(self.workload(key)),
+                "state": self.state(key),
+                "status": codec.encode(self.workload_status(key)),
+            }
+            for key in self.keys()
+        ]
+        objects = {kind.__name__: codec.encode(tuple(self._catalog.objects[kind].values())) for kind in KINDS}
+        return {"config": codec.encode(self.config), "objects": objects, "workloads": workloads}
 
     @staticmethod
     def restore(data: bytes | bytearray | memoryview) -> "Scheduler":

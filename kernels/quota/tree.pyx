@@ -145,9 +145,9 @@ cdef class QuotaNode:
         cdef QuotaNode cohort = self.parent
         if cohort is None:
             return 0
-        (cohort.members.add if sign > 0 else cohort.members.remove)(self)
+        cohort.members ^= {self}
         if not self.node.is_queue:
-            (cohort.cohorts.add if sign > 0 else cohort.cohorts.remove)(self)
+            cohort.cohorts ^= {self}
         cohort.n_admitting += sign * self.node.admitting
         cdef QuotaNode member
         cdef int32_t height

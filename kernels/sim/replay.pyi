@@ -26,7 +26,7 @@ class Replay(EventLoop):
         core: Core,
         jobs: Jobs,
         runtime: NDArray[np.float64],
-        estimates: Literal["exact", "user"] | None,
+        estimates: Literal["exact", "user", "learned"] | None,
         delays: Delays,
         eligible: NDArray[np.float64] | None,
     ) -> None: ...

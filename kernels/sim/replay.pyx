@@ -45,7 +45,7 @@ cdef class Replay(EventLoop):
         if not jobs.size or len(runtime) != jobs.size or (eligible is not None and len(eligible) != jobs.size):
             raise ValueError("the columns are empty, or differ in length")
         self.jobs, self.unheard = jobs, []
-        self.tells_run_times, self.tells_limits = estimates == "exact", estimates == "user"
+        self.tells_run_times, self.tells_limits = estimates == "exact", estimates in ("user", "learned")
         self._remaining = self.remaining = np.array(runtime, np.float64)
         self._admitted = self.admitted = np.full(jobs.size, NAN)
         self._end = self.end = np.full(jobs.size, NAN)

@@ -36,6 +36,16 @@ def test_backfill_plans_with_the_users_estimates():
         simulate(jobs((0, 1, 1)), strategy="backfill", estimates="user")
 
 
+def test_a_policy_is_told_no_run_time_unless_asked():
+    told = [
+        simulate(BLOCKED_HEAD, capacity=4, policy="balanced", strategy="backfill", estimates=estimates).settings
+        for estimates in (None, "exact")
+    ]
+    assert [(each["policy"], each["estimates"]) for each in told] == [("balanced", "learned"), ("balanced", "exact")]
+    with pytest.raises(InvalidInputError, match=r"--policy: .*balanced"):
+        simulate(BLOCKED_HEAD, policy="balance")
+
+
 def test_the_summary_follows_from_the_jobs():
     summary = simulate(jobs((0, 100, 2), (0, 5, 2), (0, 7, 3)), capacity=2).summary()
     assert (summary["jobs"], summary["resourceSeconds"], summary["utilisation"]) == (2, 210, 1)

@@ -54,7 +54,8 @@ class LiveOptions:
 @dataclass(frozen=True)
 class PolicyOptions:
     strategy: Annotated[Text, option("NAME", "best-effort-fifo (default), strict-fifo or backfill.")] = None
-    estimates: Annotated[Text, option("exact|user", "What backfill plans with. Default: user, if known.")] = None
+    policy: Annotated[Text, option("NAME", "kueue (default), or balanced for shorter and fairer waits.")] = None
+    estimates: Annotated[Text, option("exact|user|learned", "What backfill and the policy know of run times.")] = None
     preemption: Annotated[Text, option("POLICY", "never (default), priority, reclaim or all.")] = None
     fair_sharing: Annotated[
         bool | None, typer.Option(help="Order and preempt by each queue's share.", show_default=False)

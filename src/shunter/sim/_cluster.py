@@ -338,5 +338,7 @@ def _set_policies(cluster: Cluster, scenario: Scenario) -> None:
     if scenario.fair_sharing is not None:
         fair_sharing = (cluster.config.fair_sharing or FairSharing()) if scenario.fair_sharing else None
         cluster.config = replace(cluster.config, fair_sharing=fair_sharing)
+    if scenario.policy is not None:
+        cluster.config = replace(cluster.config, policy=scenario.policy)
     if scenario.improvements is not None:
         cluster.config = replace(cluster.config, improvements=scenario.improvements)

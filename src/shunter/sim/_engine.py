@@ -30,6 +30,9 @@ NODE_FAILURES = "NodeFailures"
 Progress = Callable[[int, int], None]
 """Told now and then how many of how many are done."""
 
+Estimates = Literal["exact", "user", "learned"]
+"""The scheduler is told true run times with the first, and only the limits with the others."""
+
 _PROGRESS_EVERY = 4096
 
 
@@ -58,7 +61,7 @@ class Jobs:
     submit: Floats
     runtime: Floats
     limit: Floats  # NaN: none
-    estimates: Literal["exact", "user"] | None  # whether the scheduler is told run times, limits or neither
+    estimates: Estimates | None  # None: the scheduler is told nothing
     describe: Callable[[int], str]
 
 

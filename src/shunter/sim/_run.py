@@ -1,20 +1,21 @@
 """One run, from a trace and a scenario to a result."""
 
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError
 from shunter.model.improvements import IMPROVEMENTS
+from shunter.model.policy import Policy
 from shunter.model.queues import ClusterQueue, Preemption
 from shunter.model.wording import show
 from shunter.model.workloads import Workload
 from shunter.sim._ample import found_scarce, perhaps_ample, without
 from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
 from shunter.sim._conditions import Conditions
-from shunter.sim._engine import Engine, Jobs, Progress
+from shunter.sim._engine import Engine, Estimates, Jobs, Progress
 from shunter.sim._readers import FilePath, Frame, read_trace
 from shunter.sim._result import Interruptions, Result
 from shunter.sim._routing import Routing, route_jobs
@@ -76,18 +77,7 @@ def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) 
     submit = trace.submit[chosen]
     if scenario.arrival_rate != 1:
         submit = trace.submit[0] + (submit - trace.submit[0]) / scenario.arrival_rate
-    backfills = any(queue.strategy == "Backfill" for queue in cluster.of_kind(ClusterQueue))
     limit = trace.estimate[chosen]
-    lacking = int(np.isnan(limit).sum())
-    if backfills and scenario.estimates == "user" and lacking == len(chosen):
-        raise InvalidInputError(
-            f"--estimates user: {trace.name} has no time limits; use --estimates exact, or --map estimate=COLUMN"
-        )
-    exact = scenario.estimates == "exact" or lacking == len(chosen)
-    if backfills and exact and not scenario.estimates:
-        cluster.notes.append("The trace has no time limits, so backfill knows each job's true run time.")
-    if backfills and not exact and lacking:
-        cluster.notes.append(f"Jobs with no time limit, which backfill takes as endless: {lacking:,}.")
 
     def describe(job: int) -> str:
         route, _ = routing.kinds[routing.kind[job]]
@@ -96,8 +86,29 @@ def _jobs(trace: Trace, scenario: Scenario, cluster: Cluster, routing: Routing) 
 
     likes = [Workload("like", route.queue, shape, namespace=route.namespace) for route, shape in routing.kinds]
     priority, runtime = trace.priority[chosen], trace.runtime[chosen]
-    estimates: Literal["exact", "user"] = "exact" if exact else "user"
-    return Jobs(likes, routing.kind, priority, submit, runtime, limit, estimates if backfills else None, describe)
+    estimates = _estimates(trace, scenario, cluster, limit)
+    return Jobs(likes, routing.kind, priority, submit, runtime, limit, estimates, describe)
+
+
+def _estimates(trace: Trace, scenario: Scenario, cluster: Cluster, limit: Floats) -> Estimates | None:
+    """What the scheduler is told of run times, if it has a use for them."""
+    if cluster.config.policy:
+        return scenario.estimates or "learned"
+    if not any(queue.strategy == "Backfill" for queue in cluster.of_kind(ClusterQueue)):
+        return None
+    lacking = int(np.isnan(limit).sum())
+    if lacking == len(limit) and scenario.estimates == "user":
+        raise InvalidInputError(
+            f"--estimates user: {trace.name} has no time limits; use --estimates exact, or --map estimate=COLUMN"
+        )
+    if lacking == len(limit) and not scenario.estimates:
+        cluster.notes.append("The trace has no time limits, so backfill knows each job's true run time.")
+        return "exact"
+    if lacking and scenario.estimates != "exact":
+        cluster.notes.append(f"Jobs with no time limit, which backfill takes as endless: {lacking:,}.")
+    if scenario.estimates == "learned":
+        cluster.notes.append("Only a --policy learns run times, so backfill plans with the time limits alone.")
+    return scenario.estimates or "user"
 
 
 def _result(
@@ -166,9 +177,10 @@ def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str
     """The policies in force, and whatever else is modelled."""
     queues = cluster.of_kind(ClusterQueue)
     preempts = any(queue.preemption != Preemption() for queue in queues)
-    improvements = cluster.config.improvements
+    improvements, policy = cluster.config.improvements, cluster.config.policy
     words = {
         "strategy": ", ".join(sorted({queue.strategy for queue in queues})),
+        "policy": "" if not policy else "balanced" if policy == Policy.balanced() else repr(policy),
         "estimates": jobs.estimates or "",
         "preemption": scenario.preemption or ("as in the manifests" if preempts else "never"),
         "fair sharing": "on" if cluster.config.fair_sharing else "off",

@@ -12,6 +12,7 @@ from shunter.errors import InvalidInputError
 from shunter.model import validation
 from shunter.model.config import Config
 from shunter.model.frozen import EMPTY, FrozenMap
+from shunter.model.policy import Policy, to_policy
 from shunter.model.quantity import parse_quantity
 from shunter.model.validation import Model
 from shunter.model.wording import did_you_mean, show
@@ -93,6 +94,12 @@ def _improvements(value: Any) -> Sequence[str]:
         raise InvalidInputError(str(error).removeprefix("Config: improvements: ")) from None
 
 
+def _policy(value: object) -> object:
+    """Kept as it is spelled, since "kueue" replaces a policy of the cluster's, and None doesn't."""
+    to_policy(value)
+    return value
+
+
 def _files_and_objects(value: object) -> tuple[Any, ...]:
     def item(value: object) -> object:
         if isinstance(value, str | os.PathLike):
@@ -130,7 +137,8 @@ class Scenario(Model, frozen=True, kw_only=True):
     resource_map: Annotated[Mapping[str, str], pairs] = EMPTY
 
     strategy: Literal["best-effort-fifo", "strict-fifo", "backfill"] | None = None
-    estimates: Literal["exact", "user"] | None = None
+    policy: Annotated[Policy | str | None, _policy] = None
+    estimates: Literal["exact", "user", "learned"] | None = None
     preemption: Literal["never", "priority", "reclaim", "all"] | None = None
     fair_sharing: Annotated[bool | None, _optional(_switch)] = None
     improvements: Annotated[Sequence[str] | None, _optional(_improvements)] = None

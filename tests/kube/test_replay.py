@@ -153,6 +153,23 @@ def test_a_recording_of_checks_and_timers_replays(tmp_path):
     assert replay(tmp_path / "log").exit_code == 0
 
 
+def test_a_recording_of_bulk_calls_replays():
+    log, like = io.StringIO(), Workload("like", "q", {"gpu": 1})
+    recorder = Recorder(log)
+    recorder.apply(ClusterQueue("q", {"gpu": 3}))
+    recorder.submit_many(Workload(key, "q", {"gpu": 1}) for key in "ab")
+    recorder.submit_columns(like, iter("cd"), priorities=np.array([1, 2]), created=np.array([np.nan, 4]))
+    assert recorder.settle(5).admitted_keys == ["d", "c", "a"]
+    recorder.finish_many(iter("ad"), now=6)
+    with pytest.raises(UnknownKeyError):
+        recorder.finish_many(["b", "a"])
+    replayer = Replayer()
+    for line in log.getvalue().splitlines():
+        replayer.feed(json.loads(line, parse_constant=pytest.fail))
+    assert replayer.scheduler.keys() == ["b", "c"]
+    assert replayer.scheduler.snapshot() == recorder.snapshot()
+
+
 def test_the_clock_of_version_1_may_go_back():
     replayer = configured(version=1)
     for event in [CYCLE, *SETUP, {"op": "cycle", "at": 5}]:

@@ -3,14 +3,15 @@
 import json
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self, TextIO, TypeVar
 
+from shunter._arguments import as_list, checked
 from shunter._core import snapshots
 from shunter.errors import InvalidInputError, ShunterError, ShunterWarning
 from shunter.kube.outcomes import decisions_json
@@ -77,6 +78,36 @@ class Recorder(Scheduler):
 
     def submit(self, workload: Workload) -> None:
         self._record(partial(super().submit, workload), "apply", kind="Workload", native=workload)
+
+    def submit_many(self, workloads: Iterable[Workload]) -> None:
+        batch = checked("workloads", as_list, workloads)
+        self._record(partial(super().submit_many, batch), "submitMany", workloads=batch)
+
+    def submit_columns(
+        self,
+        like: Workload | Sequence[Workload],
+        keys: Iterable[str],
+        *,
+        kinds: Iterable[int] | None = None,
+        priorities: Iterable[int] | None = None,
+        created: Iterable[float] | None = None,
+        max_runtimes: Iterable[float] | None = None,
+    ) -> None:
+        given: dict[str, object] = {"like": [like] if isinstance(like, Workload) else like, "keys": keys}
+        columns = {"kinds": kinds, "priorities": priorities, "created": created, "max_runtimes": max_runtimes}
+        lists = {  # An iterator can be read only once.
+            name: checked(f"submit_columns: {name}", as_list, values)
+            for name, values in (given | columns).items()
+            if values is not None or name in given
+        }
+        logged = {
+            name.replace("max_runtimes", "maxRuntimes"): [*map(_nan_as_null, values)] for name, values in lists.items()
+        }
+        self._record(partial(super().submit_columns, **lists), "submitColumns", **logged)
+
+    def finish_many(self, keys: Iterable[str], now: float | None = None) -> None:
+        batch = checked("keys", as_list, keys)
+        self._record(partial(super().finish_many, batch, now), "finishMany", keys=batch, at=now)
 
     def remove(self, kind: type | str, name: str) -> None:
         self._record(partial(super().remove, kind, name), "delete", kind=getattr(kind, "__name__", kind), name=name)
@@ -169,6 +200,10 @@ class Recorder(Scheduler):
             # The call has taken effect, and raising would lose its decisions.
             self.close()
             warnings.warn(f"recording has stopped: {error}", ShunterWarning, stacklevel=4)
+
+
+def _nan_as_null(value: object) -> object:
+    return None if isinstance(value, Real) and value != value else value
 
 
 def _plain(value: object) -> object:

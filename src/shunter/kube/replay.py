@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from math import nan
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,17 +18,23 @@ from shunter.kube.values import count, timestamp
 from shunter.model.codec import decode
 from shunter.model.config import Config, to_config
 from shunter.model.fields import Fields, warn
-from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text
+from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text, tuple_of
+from shunter.model.workloads import Workload
 from shunter.scheduler import Scheduler
 
 __all__ = ["Replayer"]
 
 LOG_VERSION = 2
 _FIELD_NAMES = """
-    active at check config count crc expect failAdmissions failEvictions kind maxCycles name native node notBefore note
-    object op podSet podSetUpdates priority queue ready requeueAfterSeconds snapshot state version workload
+    active at check config count crc created expect failAdmissions failEvictions keys kind kinds like maxCycles
+    maxRuntimes name native node notBefore note object op podSet podSetUpdates priorities priority queue ready
+    requeueAfterSeconds snapshot state version workload workloads
 """
 _FIELDS = frozenset(_FIELD_NAMES.split())
+
+_workloads = partial(tuple_of, partial(decode, Workload))
+_names = partial(tuple_of, text)
+_times = partial(tuple_of, lambda time: nan if time is None else time)
 
 
 class Replayer:
@@ -69,6 +76,24 @@ class Replayer:
         else:
             thing = from_manifest(event.need("object", lambda manifest: manifest))
             self.scheduler.apply(version_1.as_it_was_read(thing) if self._version == 1 else thing)
+
+    def _submit_many(self, event: Fields) -> None:
+        self.scheduler.submit_many(event.need("workloads", _workloads))
+
+    def _submit_columns(self, event: Fields) -> None:
+        self.scheduler.submit_columns(
+            event.need("like", _workloads),
+            event.need("keys", _names),
+            kinds=event.raw.get("kinds"),
+            priorities=event.raw.get("priorities"),
+            created=event.get("created", _times),
+            max_runtimes=event.get("maxRuntimes", _times),
+        )
+
+    def _finish_many(self, event: Fields) -> None:
+        at = event.get("at", timestamp)
+        self.scheduler.finish_many(event.need("keys", _names), at)
+        self._now = self._now if at is None else at
 
     def _update(self, event: Fields) -> None:
         changes = {field: event.raw.get(field) for field in ("priority", "queue", "active")}
@@ -196,6 +221,9 @@ _CLASSES: dict[str, type[Model]] = {kind: getattr(shunter, kind) for kind in REA
 _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "configure": Replayer._configure,
     "apply": Replayer._apply,
+    "submitMany": Replayer._submit_many,
+    "submitColumns": Replayer._submit_columns,
+    "finishMany": Replayer._finish_many,
     "delete": Replayer._delete,
     "finish": Replayer._finish,
     "release": Replayer._release,

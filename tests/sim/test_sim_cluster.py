@@ -106,3 +106,23 @@ def test_a_bad_setting_is_named(options, message):
 
 def test_resource_map():
     assert len(simulate(TEAMS, cluster=ClusterQueue("a", {"tpu": 8}), resource_map={"gpu": "tpu"})) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "starts"),
+    [
+        ({}, [0, 0, 100]),
+        ({"devices": True}, [0, 0, 0]),
+        ({"devices": True, "node_size": 2, "packing": "least-fragmentation"}, [0, 0, 100]),
+    ],
+)
+def test_shares_of_a_gpu_count_when_asked_for_and_must_fit_one_device(options, starts):
+    assert simulate(jobs(*[(0, 100, 0.6)] * 3), capacity=2, **options).start.tolist() == starts
+
+
+def test_alibabas_shares(tmp_path):
+    header = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,creation_time,deletion_time,scheduled_time"
+    pods = write(
+        tmp_path, "pods.csv", f"{header}\na,1000,1,1,460,0,9,0\nb,1000,1,1,1000,0,9,0\nc,1000,1,2,1000,0,9,0\n"
+    )
+    assert [simulate(pods, devices=on).size.tolist() for on in (False, True)] == [[1, 1, 2], [0.46, 1, 2]]

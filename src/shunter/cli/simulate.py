@@ -40,6 +40,7 @@ class ClusterOptions:
     cluster: Annotated[Texts, option("FILE...", "Manifests to use, in place of a queue for each team.")] = None
     nodes: Annotated[Texts, option("FILE...", "A CSV list of nodes, such as Alibaba's, to place the jobs on.")] = None
     node_size: Annotated[Text, option("N", "Place the jobs on equal nodes of this many GPUs or CPUs.")] = None
+    devices: Annotated[bool, typer.Option("--devices", help="Let jobs that need part of a GPU share one.")] = False
     queue_map: Annotated[Texts, option("TEAM=QUEUE...", "Send a team's jobs to a queue. TEAM may end in *.")] = None
     resource_map: Annotated[Texts, option("OURS=THEIRS...", "The cluster's name for gpu, cpu or memory.")] = None
 
@@ -60,6 +61,7 @@ class PolicyOptions:
     fair_sharing: Annotated[
         bool | None, typer.Option(help="Order and preempt by each queue's share.", show_default=False)
     ] = None
+    packing: Annotated[Text, option("least-fragmentation", "Place jobs so as to strand the fewest GPUs.")] = None
     improvements: Annotated[Text, option("all|NAME,...", "Decide better than Kueue does. Default: none.")] = None
 
 

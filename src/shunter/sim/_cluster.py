@@ -122,6 +122,7 @@ def build_cluster(trace: Trace, scenario: Scenario) -> Cluster:
             cluster.notes.append(f"Not limited, since no queue has a quota for it: {', '.join(unlimited)}.")
     _set_quotas(cluster, cluster.resources[trace.resource], scenario.quotas)
     _add_nodes(cluster, trace, scenario)
+    _set_devices(cluster, scenario)
     _set_policies(cluster, scenario)
     return cluster
 
@@ -323,6 +324,19 @@ def _add_nodes(cluster: Cluster, trace: Trace, scenario: Scenario) -> None:
                     labels = {**flavor.node_labels, HOSTNAME: name}
                     cluster.objects.append(Node(name, {**room, "pods": _PODS_PER_NODE, main: size}, labels))
             cluster.objects[index] = replace(flavor, topology=(has_nodes and flavor.topology) or _TOPOLOGY)
+
+
+def _set_devices(cluster: Cluster, scenario: Scenario) -> None:
+    if not (scenario.devices or scenario.packing):
+        return
+    option = "--packing" if scenario.packing else "--devices"
+    gpus = [theirs for ours, theirs in cluster.resources.items() if is_gpu(ours)]
+    if not gpus:
+        raise InvalidInputError(f"{option}: it is about GPUs, and no job asks for one that the cluster limits")
+    if scenario.packing and not cluster.nodes:
+        raise InvalidInputError("--packing chooses among nodes; give --nodes or --node-size")
+    devices = [*dict.fromkeys([*cluster.config.devices, *gpus])]
+    cluster.config = replace(cluster.config, devices=devices, packing=scenario.packing or cluster.config.packing)
 
 
 def _set_policies(cluster: Cluster, scenario: Scenario) -> None:

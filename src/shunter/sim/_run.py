@@ -43,6 +43,7 @@ def as_trace(trace: Trace | FilePath | Frame) -> Trace:
 
 def run(trace: Trace, scenario: Scenario, progress: Progress | None = None) -> Result:
     """The scenario's files must be loaded."""
+    trace = trace.with_gpu_shares() if scenario.devices else trace
     cluster = build_cluster(trace, scenario)
     if scenario.wake_delay is None:
         parks = any(queue.strategy != "StrictFIFO" for queue in cluster.of_kind(ClusterQueue))
@@ -186,6 +187,8 @@ def _in_words(scenario: Scenario, cluster: Cluster, jobs: Jobs) -> dict[str, str
         "fair sharing": "on" if cluster.config.fair_sharing else "off",
         "improvements": "all" if improvements == IMPROVEMENTS else ", ".join(improvements),
         "nodes": f"{len(cluster.nodes):,}" if cluster.nodes else "",
+        "devices": ", ".join(cluster.config.devices),
+        "packing": cluster.config.packing or "",
         "cycle time": _duration_or_nothing(scenario.cycle_time),
         "wake delay": _duration_or_nothing(scenario.wake_delay or 0),
         "provision time": _duration_or_nothing(scenario.provision_time),

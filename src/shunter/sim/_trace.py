@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from shunter.errors import InvalidInputError
@@ -92,6 +93,7 @@ class Trace:
     priority: Ints
     shape: Ints  # index into `shapes`
     shapes: list[Shape]
+    gpu_shares: list[float]  # by shape, the part of its one GPU that it needs; 0 if it needs whole ones
     labels: dict[str, Labels]
     queue_by: str | None  # the label that names a job's queue unless the scenario says otherwise
     resource: str  # the one that sizes and resource-seconds count
@@ -113,6 +115,17 @@ class Trace:
         columns = {name: getattr(self, name)[jobs] for name in ("id_source", *_TIMES, *_WHOLE_NUMBERS)}
         labels = {name: Labels(label.names, label.codes[jobs]) for name, label in self.labels.items()}
         return replace(self, labels=labels, **columns)
+
+    def with_gpu_shares(self) -> "Trace":
+        """The same jobs, of which those that need part of one GPU ask for just that, in thousandths."""
+
+        def shared(pods: PodSet, share: float) -> PodSet:
+            thousandths = math.ceil(Decimal(str(share)) * 1000)
+            return structs.replace(pods, requests={**pods.requests, GPU: Decimal(thousandths) / 1000})
+
+        pairs = zip(self.shapes, self.gpu_shares, strict=True)
+        shapes = [(shared(shape[0], share),) if share else shape for shape, share in pairs]
+        return replace(self, shapes=shapes, notes=[note for note in self.notes if SHARES_A_GPU not in note])
 
     def amounts(self, resource: str) -> Floats:
         """Each job's total request."""
@@ -140,7 +153,7 @@ class TraceBuilder:
     remarks: Counter[str] = field(default_factory=Counter)  # jobs that were kept, by what the user should know
 
     def __post_init__(self) -> None:
-        self._shapes: dict[Shape, int] = {}
+        self._shapes: dict[tuple[Shape, float], int] = {}
         self._shape_of_totals: dict[tuple[float, float, float], int] = {}
         self._label_codes: dict[str, dict[str, int]] = {name: {} for name in self.label_names}
         self._columns = {name: bytearray() for name in (*_TIMES, *_WHOLE_NUMBERS, *self.label_names)}
@@ -150,15 +163,15 @@ class TraceBuilder:
         self._rows = bytearray()
         self._label_rows: dict[tuple[str, ...], int] = {}
 
-    def shape(self, pod_sets: Shape) -> int:
-        return self._shapes.setdefault(pod_sets, len(self._shapes))
+    def shape(self, pod_sets: Shape, gpu_share: float = 0) -> int:
+        return self._shapes.setdefault((pod_sets, gpu_share), len(self._shapes))
 
     def sized(self, cpus: float = 0, gpus: float = 0, memory: float = 0) -> int:
         """The shape of a job with these totals. Only CPUs come in fractions, as in Kubernetes."""
         totals = (cpus, gpus, memory)
         shape = self._shape_of_totals.get(totals)
         if shape is None:
-            shape = self._shape_of_totals[totals] = self.shape((PodSet(requests_of(*totals)),))
+            shape = self._shape_of_totals[totals] = self.shape((PodSet(requests_of(*totals)),), gpus * (gpus < 1))
         return shape
 
     def add(
@@ -237,7 +250,7 @@ class TraceBuilder:
             origin, submit = origin + float(submit[0]), submit - submit[0]
         if repeats := _repeats(ids):
             self.remarks["repeat an earlier job's id, and count as jobs of their own"] = repeats
-        shapes = list(self._shapes)
+        shapes = [shape for shape, _ in self._shapes]
         return Trace(
             name=self.name,
             id_source=ids,
@@ -249,6 +262,7 @@ class TraceBuilder:
             priority=priority,
             shape=shape,
             shapes=shapes,
+            gpu_shares=[share for _, share in self._shapes],
             labels={
                 name: _folded([*texts], self._joined(name)[order], line) for name, texts in self._label_codes.items()
             },

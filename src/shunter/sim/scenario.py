@@ -130,6 +130,7 @@ class Scenario(Model, frozen=True, kw_only=True):
     cluster: Annotated[Sequence[Any], _files_and_objects] = ()
     nodes: Annotated[Sequence[Any], _files_and_objects] = ()
     node_size: Annotated[int | None, _optional(partial(_whole, 1))] = None
+    devices: Annotated[bool, _switch] = False
     capacity: Annotated[Mapping[str, int], _capacity] = EMPTY
     shares: Literal["equal", "usage"] = "equal"
     queue_by: str | None = None
@@ -142,6 +143,7 @@ class Scenario(Model, frozen=True, kw_only=True):
     preemption: Literal["never", "priority", "reclaim", "all"] | None = None
     fair_sharing: Annotated[bool | None, _optional(_switch)] = None
     improvements: Annotated[Sequence[str] | None, _optional(_improvements)] = None
+    packing: Literal["least-fragmentation"] | None = None
 
     cycle_time: Duration = 0.0
     wake_delay: Annotated[float | None, _optional(duration)] = None

@@ -50,20 +50,22 @@ def read_pods(table: Table) -> Trace:
     dates = Dates(read, times)
 
     @cache
-    def shape_of(totals: tuple[float, float, float], models: str) -> int:
+    def shape_of(totals: tuple[float, float, float], models: str, share: float) -> int:
         affinity = [AffinityTerm([Requirement(GPU_MODEL, "In", sorted(set(models.split("|"))))])] if models else None
-        return builder.shape((PodSet(requests_of(*totals), affinity=affinity),))
+        return builder.shape((PodSet(requests_of(*totals), affinity=affinity),), share * (totals[1] == 1))
 
     def add_job(line: int, cells: list[str]) -> None:
         if not _text(columns, "start", cells):
             raise UnusableRowError("never started")
         submit, start, end = (dates.read(column, cells[column.index]) for column in times)
+        share = read.number(columns["gpu-share"], text) / 1000 if (text := _text(columns, "gpu-share", cells)) else 0
+        shares_a_gpu = 0 < share < 1
         try:
-            shape = shape_of(_totals(read, columns, cells), _text(columns, "gpu-models", cells))
+            shape = shape_of(
+                _totals(read, columns, cells), _text(columns, "gpu-models", cells), share if shares_a_gpu else 0
+            )
         except InvalidInputError as error:
             raise UnusableRowError("not a valid pod", str(error)) from None
-        share = _text(columns, "gpu-share", cells)
-        shares_a_gpu = bool(share) and 0 < read.number(columns["gpu-share"], share) < 1000
         labels = (_text(columns, "qos", cells),)
         name = _text(columns, "id", cells) or str(line)
         builder.add(line, name, submit, end - start, shape, labels, recorded_wait=start - submit)

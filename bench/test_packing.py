@@ -116,7 +116,7 @@ IN_A_RACK = TopologyRequest(required="rack")
 N_RACKS, RACK_SIZE, LOAD, N_JOBS = 8, 8, 0.8, 6000
 SMALL = [(1, 1)] * 8 + [(2, 1)] * 4 + [(4, 1)] * 3 + [(8, 1)] * 2 + [(4, 2), (8, 2)]  # GPUs of a pod, pods
 LARGE = [(8, 4), (8, 8)]
-RESTART_HOURS = 0.1
+RESTART_HOURS, HOURS_BETWEEN_TRIES = 0.1, 0.1
 
 
 def make_jobs(seed):
@@ -140,7 +140,7 @@ def replay(jobs, packing, max_moves):
     nodes = [Node(f"n{n:03}", {"gpu": 8, "cpu": 96}, {"rack": str(n // RACK_SIZE)}) for n in range(N_RACKS * RACK_SIZE)]
     placement = Placement(["rack"], nodes, devices=["gpu"], packing=packing)
     events = [(job[0], str(key)) for key, job in enumerate(jobs)]
-    waiting, delays, waits, n_moves = {}, {}, {}, 0
+    waiting, delays, waits, n_moves, next_try = {}, {}, {}, 0, 0
     while events:
         now, key = heapq.heappop(events)
         if key in delays:
@@ -156,7 +156,8 @@ def replay(jobs, packing, max_moves):
                 continue
             if not placement.place(key, pod_set):
                 plan = None
-                if max_moves and is_large(pod_set) and not any(map(is_large, misfits)):
+                if max_moves and is_large(pod_set) and not any(map(is_large, misfits)) and now >= next_try:
+                    next_try = now + HOURS_BETWEEN_TRIES
                     plan = placement.make_room(
                         pod_set, max_moves=max_moves, movable=lambda k: jobs[int(k)][2].count < 4
                     )

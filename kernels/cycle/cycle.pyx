@@ -9,6 +9,7 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 
 from shunter._kernels.base.lists cimport truncate
+from shunter._kernels.cycle.bookings cimport redeem_bookings
 from shunter._kernels.cycle.lookahead cimport fetch_for_commits, fetch_for_heads
 from shunter._kernels.cycle.outcomes cimport commit, recall_progress
 from shunter._kernels.cycle.placements cimport begin_placement, commit_placement
@@ -114,6 +115,8 @@ cdef class Cycle:
         cdef long long changes = store.changes
         decisions.changed = False
         self.prepare(now, decisions)
+        if store.bookings:
+            redeem_bookings(store, self.backfill, decisions)
         cdef bint with_queues = not store.blocked and bool(store.waiting.queues_with_heads())
         if with_queues or store.repairs or store.to_place:
             store.cycles += 1
@@ -136,7 +139,7 @@ cdef class Cycle:
             return True
         if self.watchlist is not None and self.watchlist.has_room():
             return True
-        if store.to_review or store.shrunk or store.news:
+        if store.to_review or store.shrunk or store.news or store.bookings:
             return True
         if store.timers.heap.size and store.timers.earliest() <= store.now:
             return True
@@ -209,6 +212,9 @@ cdef class Cycle:
 
     cdef int nominate(self, Attempt attempt) except -1:
         cdef Slot slot = attempt.slot
+        if self.store.bookings and slot.key in self.store.bookings:
+            attempt.outcome = POSTPONED
+            return 0
         if slot.binding.barred or slot.shape.violations or (slot.resizing and slot.key in self.store.repairs):
             attempt.outcome = POSTPONED if slot.key in self.store.repairs else INVALID
             return 0

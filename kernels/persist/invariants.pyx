@@ -48,7 +48,8 @@ def check(Store store not None, list queues not None, list cohorts not None):
         assert all([store.table.find(key) is slot for key, slot in watched.items()]), "a workload is gone"
     assert all([store.table.find(key) is not None for key in store.news]), "news of a workload that is gone"
     check_supervision(store, slots)
-    return [admission.layout for admission in admissions if admission.layout is not None]
+    booked = [layout for layout, _ in store.bookings.values()]
+    return booked + [admission.layout for admission in admissions if admission.layout is not None]
 
 
 cdef int check_usage(Store store, Queue queue) except -1:

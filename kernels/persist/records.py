@@ -11,6 +11,9 @@ Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Priority = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Total = Annotated[int, Meta(ge=-(2**62), le=2**62)]
 BaseUnits = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Domains = tuple[tuple[tuple[str, ...], Count], ...]
+Indices = tuple[tuple[Count, ...], ...]  # of each pod's devices
+RequestWeights = tuple[tuple[tuple[tuple[str, BaseUnits], ...], float], ...]
 
 
 class Saved(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -20,7 +23,8 @@ class Saved(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True,
 class SavedPodSet(Saved, frozen=True):
     count: Count
     usage: tuple[tuple[str, str, BaseUnits], ...]  # flavor, resource, amount
-    domains: tuple[tuple[tuple[str, ...], Count], ...] | None = None
+    domains: Domains | None = None
+    devices: tuple[tuple[str, Indices], ...] = ()  # by resource
 
 
 class SavedAdmission(Saved, frozen=True):
@@ -129,6 +133,13 @@ class SavedQueue(Saved, frozen=True):
     late_waits: dict[str, SavedWaits] = {}
 
 
+class SavedBooking(Saved, frozen=True):
+    key: str
+    evicted: tuple[str, ...]
+    pod_sets: Count
+    sets: list[tuple[str, Domains, dict[str, Indices]]]  # flavor, domains, devices
+
+
 class SavedStore(Saved, frozen=True):
     now: float | None
     latest: float | None
@@ -143,3 +154,5 @@ class SavedStore(Saved, frozen=True):
     news: dict[str, dict[Literal["admitted", "evicted", "deactivated", "unreserved"], str]] = {}
     blocked: bool = False
     usage: dict[str, tuple[float, float | None, float, float]] = {}  # by LocalQueue: consumed, sampled, live, penalties
+    bookings: list[SavedBooking] = []
+    mix: tuple[Total, RequestWeights, RequestWeights] | None = None  # gangs seen, their pods, and what packing expects

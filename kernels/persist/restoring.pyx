@@ -119,7 +119,8 @@ cdef class Restorer:
         if admission is None:
             shape = self.store.shapes.find(self.pod_sets_at(record.pod_sets), (), None)
             held = [
-                (each.count, each.usage, None if each.domains is None else dict(each.domains)) for each in record.parts
+                (each.count, each.usage, None if each.domains is None else dict(each.domains), dict(each.devices))
+                for each in record.parts
             ]
             admission = self.models[holds] = self.build_admission(key, record.queue, shape, held)
         admission = admission.copy()

@@ -207,7 +207,8 @@ cdef class Saver:
         for i in range(admission.shape.n_sets):
             domains = None if admission.layout is None else admission.layout.domains(i)
             placed = None if domains is None else tuple(domains.items())
-            held.append(records.SavedPodSet(admission.counts[i], tuple(usage[i]), placed))
+            devices = tuple(admission.layout.devices(i).items()) if placed and admission.shape.devices else ()
+            held.append(records.SavedPodSet(admission.counts[i], tuple(usage[i]), placed, devices))
         return tuple(held)
 
     cdef object queue(self, Queue queue):

@@ -1,5 +1,6 @@
 from typing import Any, final
 
+from shunter.model.devices import PlacedPod
 from shunter.model.workloads import PodSetAssignment
 
 @final
@@ -17,6 +18,8 @@ class Admission:
     def revised(self) -> bool: ...
     @property
     def pod_sets(self) -> tuple[PodSetAssignment, ...]: ...
+    @property
+    def pods(self) -> list[PlacedPod]: ...
     @property
     def flavors(self) -> dict[str, str]: ...
     @property

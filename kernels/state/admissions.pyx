@@ -123,13 +123,19 @@ cdef class Admission:
             charge = &self.holding.charges[i]
             resource = <str>charge.account.resource
             flavors[charge.set_index][resource] = <str>charge.account.flavor
-            usage[charge.set_index][resource] = from_base(resource, least(charge.amount, INT64_MAX))
+            usage[charge.set_index][resource] = from_base(resource, least(charge.amount, INT64_MAX), self.shape.devices)
         return tuple([
             PodSetAssignment(
-                pod_set.name, self.counts[i], flavors[i], usage[i], self.layout.domains(i) if self.layout else None
+                pod_set.name, self.counts[i], flavors[i], usage[i],
+                *(() if self.layout is None else (self.layout.domains(i), self.layout.devices(i))),
             )
             for i, pod_set in enumerate(self.shape.pod_sets)
         ])
+
+    @property
+    def pods(self):
+        """A PlacedPod for each pod, with its host and devices. Empty without a topology that ends in hosts."""
+        return [] if self.layout is None else self.layout.pods(self.shape.pod_sets)
 
     @property
     def flavors(self):

@@ -33,7 +33,7 @@ cdef enum Outcome:
     EVICTING   # it waits for victims to stop
     NOT_READY  # it fits, but admission is blocked until all that hold quota are ready
     SKIPPED    # an earlier head took its room; it tries again
-    POSTPONED  # not nominated, since it has lost a node and that comes first
+    POSTPONED  # not nominated, since it has lost a node and that comes first, or has a booking
     BLOCKED    # it doesn't fit, and may evict nobody
     INVALID    # by its namespace or its resources
 

@@ -21,7 +21,7 @@ from shunter.errors import StateError
 
 
 def build_admission(Store store not None, str key not None, Queue queue not None, Shape shape not None, list held):
-    """`held` has each pod set's count, its (flavor, resource, base units), and its (flavor, domains) or None."""
+    """`held` has each pod set's count, its (flavor, resource, base units), and its (flavor, domains, devices)."""
     if len(held) != shape.n_sets:
         raise ValueError(f"{len(held)} assignments for {shape.n_sets} pod sets")
     cdef Admission admission = new_admission(key, queue, shape, sum([len(usage) for _, usage, _ in held]))
@@ -111,14 +111,18 @@ def evict(Store store not None, Slot slot not None, double not_before):
     store.touch()
 
 
-def fail_host(Store store not None, str host not None):
-    """Queue the workloads on a host for repair, and evict those that already lack another. O(those)."""
+def fail_host(Store store not None, str host not None, tuple device=None):
+    """Queue the workloads on a host for repair, and evict those that already lack another. O(those).
+
+    With `device`, a resource and an index, only those that have it.
+    """
     cdef Decisions decisions = Decisions()
     cdef Slot slot
     cdef Layout layout
-    cdef list struck = []
+    cdef list struck = [], booked = [booking[0] for booking in store.bookings.values()]
     for layout in store.trial.placer.layouts_on(host) if store.trial.placer is not None else ():
-        struck.append(store.table.slots[layout.owner])
+        if layout not in booked and (device is None or layout.uses_device(host, *device)):
+            struck.append(store.table.slots[layout.owner])
     for slot in sorted(struck, key=submission_order):
         lifecycle.lose_host(store, slot, host)
         if slot.phase != STOPPING:

@@ -40,6 +40,7 @@ cdef class Shape:
     cdef int32_t capacity
     cdef readonly tuple pod_sets    # with defaults applied
     cdef readonly tuple violations  # why no queue may admit it
+    cdef readonly tuple devices     # Config.devices, which count in thousandths
     cdef readonly object gang       # compiled by the placer on first use
     cdef list names                 # owns Need.resource
     cdef tuple key                  # in its table

@@ -5,6 +5,7 @@ from shunter.model.workloads import PodSet
 class Shape:
     pod_sets: tuple[PodSet, ...]
     violations: tuple[str, ...]
+    devices: tuple[str, ...]
     counts: list[int]
     def __init__(
         self,
@@ -13,4 +14,5 @@ class Shape:
         counts: list[int],
         likeness: Hashable,
         violations: tuple[str, ...],
+        devices: tuple[str, ...],
     ) -> None: ...

@@ -15,7 +15,9 @@ cdef int RECENT_BITS = 6
 
 @cython.no_gc
 cdef class Shape:
-    def __init__(self, tuple pod_sets not None, list requests not None, list counts not None, likeness, violations):
+    def __init__(
+        self, tuple pod_sets not None, list requests not None, list counts not None, likeness, violations, devices
+    ):
         """`requests` has what one pod of each pod set is charged, in base units."""
         cdef PodSetShape* each
         cdef int32_t i
@@ -23,6 +25,7 @@ cdef class Shape:
         self.pod_sets = pod_sets
         self.likeness = likeness
         self.violations = violations
+        self.devices = devices
         self.names = []
         self.n_sets = len(pod_sets)
         self.sets = <PodSetShape*>PyMem_Malloc(self.n_sets * sizeof(PodSetShape))
@@ -117,6 +120,7 @@ cdef class ShapeTable:
         memcpy(shape.sets, original.sets, shape.n_sets * sizeof(PodSetShape))
         memcpy(shape.needs, original.needs, shape.n_needs * sizeof(Need))
         shape.pod_sets, shape.violations, shape.likeness = original.pod_sets, original.violations, original.likeness
+        shape.devices = original.devices
         shape.reducible, shape.selective = original.reducible, original.selective
         return self.add(original.key, shape)
 

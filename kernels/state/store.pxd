@@ -51,6 +51,8 @@ cdef class Store:
 
     cdef readonly bint blocked        # a head was held for their sake, so none is tried until they are all ready
     cdef dict news                    # key -> what has happened to it since the last cycle -> the cause
+    cdef readonly dict bookings       # key -> (a Layout that is kept for it, the keys evicted for its plan)
+    cdef object mix                   # the placer's, which learns of every new workload; None without packing
 
     cpdef Slot slot(self, object key)
     cpdef int touch(self) noexcept

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from shunter._kernels.base.placer import Placer
 from shunter._kernels.quota.tree import QuotaTree
@@ -20,6 +21,7 @@ class Store:
     observer: Observer | None
     unready: dict[str, Slot]
     blocked: bool
+    bookings: dict[str, tuple[Any, tuple[str, ...]]]
     bindings: dict[str | None, dict[str, QueueBinding]]
     priorities: dict[str, int]
     bind: Callable[[QueueBinding], None]

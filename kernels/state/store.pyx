@@ -25,6 +25,8 @@ cdef inline int register(Store store, Slot slot, Shape shape, double created) ex
     set_shape(slot, shape)
     store.latest = max(store.latest, slot.arrival.time)
     store.next_order += 1
+    if store.mix is not None:
+        store.mix.observe(shape.gang_for(store.trial.placer))
     return store.touch()
 
 
@@ -51,10 +53,11 @@ cdef class Store:
         self.news = {}
         self.usage_based = {}
         self.shrunk = {}
+        self.bookings = {}
         self.now = self.latest = -INFINITY
 
     def set_placer(self, Placer placer not None):
-        self.trial.placer = placer
+        self.trial.placer, self.mix = placer, placer.mix
 
     cpdef Slot slot(self, object key):
         return <Slot>self.table.slots[self.table.index_of(key)]

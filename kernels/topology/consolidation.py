@@ -19,7 +19,8 @@ from shunter._kernels.topology.movers import Asks, Mover, bill, fits_without, ho
 from shunter._kernels.topology.node_placer import NodePlacer
 from shunter._kernels.topology.usage import GangLayout
 
-_MAX_SETS = 40_000  # of movers, in the exhaustive search
+# Sets of movers in the exhaustive search. Among many movers it could try only pairs, which seldom beat the greedy one.
+_MAX_SETS, _MANY_MOVERS, _MAX_SETS_OF_MANY = 50_000, 64, 1000
 _MAX_RESETTLINGS = 2000  # sets that make room, but whose movers may find none
 _MAX_BANS = 16  # in one domain
 
@@ -94,9 +95,10 @@ class Consolidation:
     def _exhaustive(self, movers: Sequence[Mover], max_moves: int, to_beat: tuple[float, int]) -> Solution | None:
         sets: list[tuple[Mover, ...]] = []
         affordable = [mover for mover in movers if mover.cost <= to_beat[0]]
-        left = _MAX_SETS
+        costs = sorted(mover.cost for mover in affordable)
+        left = _MAX_SETS if len(affordable) <= _MANY_MOVERS else _MAX_SETS_OF_MANY
         for size in range(1, min(max_moves, len(affordable)) + 1):
-            if (left := left - comb(len(affordable), size)) < 0:
+            if (sum(costs[:size]), size) >= to_beat or (left := left - comb(len(affordable), size)) < 0:
                 break
             sets += [chosen for chosen in combinations(affordable, size) if bill(chosen) < to_beat]
         roomy = (chosen for chosen in sorted(sets, key=bill) if fits_without(self._placer, self._request, chosen))

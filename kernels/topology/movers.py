@@ -27,7 +27,7 @@ class Mover:
 
     @cached_property
     def likeness(self) -> Hashable:
-        return tuple((each.kind.sorted_amounts, sum(each.domains().values())) for each in self.layout.sets)
+        return frozenset((each.kind.sorted_amounts, sum(each.domains().values())) for each in self.layout.sets)
 
     def amount(self, resource: str, leaf: Leaf | None = None) -> int:
         """What it holds of a resource on a leaf, or its largest pod's request."""

@@ -17,6 +17,7 @@ class NodePlacer(Placer):
     usage: NodeUsage
     solver: Solver
     inventory: Inventory
+    names: list[str]
     mix: Mix | None
     def __init__(
         self, *, balanced: bool, least_free: bool, devices: tuple[str, ...] = (), packing: bool = False

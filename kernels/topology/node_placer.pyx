@@ -27,7 +27,7 @@ cdef class NodePlacer(Placer):
     cdef readonly object mix  # of the requests seen, or None without packing
     cdef PodKinds kinds
     cdef dict flavor_ids
-    cdef list names       # by flavor id
+    cdef readonly list names  # by flavor id
     cdef list trees       # by flavor id; None for a flavor that isn't set
     cdef int64_t version  # changes with the inventory
 

@@ -8,6 +8,7 @@ from shunter._kernels.base.placer cimport Layout
 from shunter._kernels.topology.gang cimport PodKind
 from shunter._kernels.topology.tree cimport LIVE, Leaf, Site, Tenancy, int128
 
+from itertools import cycle
 from weakref import WeakValueDictionary
 
 from shunter.model.devices import WHOLE, PlacedPod
@@ -198,6 +199,14 @@ cdef class GangLayout(Layout):
                 hosts = ["/".join(domain) for domain, count in placed.domains().items() for _ in range(count)]
                 pods += [PlacedPod(pod_set.name, *each) for each in zip(hosts, placed.pod_devices())]
         return pods
+
+    def uses_device(self, str host, str resource, int device):
+        cdef PlacedSet placed
+        for placed in self.sets:
+            for site, devices in zip(placed.sites, () if placed.devices is None else placed.devices_by_site()):
+                if site.domain == (host,) and (resource, device) in zip(cycle(placed.kind.slots), devices):
+                    return True
+        return False
 
     def uses_host(self, str host):
         cdef PlacedSet placed

@@ -8,6 +8,7 @@ from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import Limit, LimitRange, Namespace, Node, Pod, Topology
 from shunter.model.config import Config, FairSharing, Transformation, UsageSharing
 from shunter.model.constraints import AffinityTerm, Requirement, Selector, Taint, Toleration
+from shunter.model.devices import PlacedPod
 from shunter.model.queues import (
     ClusterQueue,
     Cohort,
@@ -27,6 +28,7 @@ from shunter.model.workloads import (
     WorkloadPriorityClass,
     WorkloadStatus,
 )
+from shunter.moves import Move, RoomPlan
 from shunter.results import CohortStatus, Forecast, Obstacle, PlacementFailure, QueueStatus, Reason, ResourceStatus
 from shunter.scheduler import Admission, Decisions, Eviction, Scheduler
 
@@ -83,11 +85,11 @@ __all__ = [
     "ClusterAdmission", "ClusterEviction", "ClusterQueue", "ClusterReason", "Cohort", "CohortStatus", "Config",
     "Decisions", "DispatchStatus", "Dispatcher", "DurableScheduler", "Eviction", "FairSharing", "Federation",
     "FederationDecisions", "Forecast", "Fungibility", "InvalidInputError", "JobFuture", "JobToken", "Limit",
-    "LimitRange", "LocalQueue", "Namespace", "Node", "Obstacle", "Placement", "PlacementFailure", "Pod", "PodSet",
-    "PodSetAssignment", "PodsReady", "Preemption", "QueueCounts", "QueueItem", "QueueStats", "QueueStatus", "Quota",
-    "Reason", "Reconciliation", "Recorder", "Replayer", "Requirement", "ResourceFlavor", "ResourceGroup",
-    "ResourceStatus", "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError", "ShunterWarning",
-    "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest", "Transformation",
+    "LimitRange", "LocalQueue", "Move", "Namespace", "Node", "Obstacle", "PlacedPod", "Placement", "PlacementFailure",
+    "Pod", "PodSet", "PodSetAssignment", "PodsReady", "Preemption", "QueueCounts", "QueueItem", "QueueStats",
+    "QueueStatus", "Quota", "Reason", "Reconciliation", "Recorder", "Replayer", "Requirement", "ResourceFlavor",
+    "ResourceGroup", "ResourceStatus", "RoomPlan", "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError",
+    "ShunterWarning", "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest", "Transformation",
     "UnknownKeyError", "UsageSharing", "Workload", "WorkloadPriorityClass", "WorkloadStatus", "from_manifest",
     "job_token", "simulate",
 ]  # fmt: skip

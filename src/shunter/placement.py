@@ -11,7 +11,7 @@ from shunter._kernels.topology.calls import GangRequest, occupy, vacate
 from shunter._kernels.topology.gang import Gang
 from shunter._kernels.topology.node_placer import NodePlacer
 from shunter._kernels.topology.usage import GangLayout
-from shunter._room import Placed, RoomSearch, checked_plan, stale
+from shunter._room import Limits, Placed, RoomSearch, checked_plan, stale
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.config import Config
@@ -194,7 +194,8 @@ class Placement:
         `movable` is the keys that may move, or a test of a key. `cost` prices a key's move; the default is its pods.
         """
         checked = self._checked("gang", pod_sets)
-        return RoomSearch(self._placer, self._placed, checked, self._asks(checked)).plan(max_moves, movable, cost)
+        limits = Limits(self._placed, max_moves, movable, cost)
+        return RoomSearch(self._placer, self._placed, checked, self._asks(checked)).plan(limits)
 
     def carry_out(self, key: str, pod_sets: PodSetsLike, plan: RoomPlan) -> Assignment:
         """Make a plan's moves and place the pods under `key`, all at once. Raises StateError if it no longer holds."""

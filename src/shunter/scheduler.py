@@ -29,6 +29,7 @@ from shunter.model.queues import ResourceFlavor
 from shunter.model.validation import integer, one_of, text
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import PodSet, Workload, WorkloadStatus
+from shunter.moves import Costs, Movable, RoomPlan
 from shunter.results import CohortStatus, Forecast, QueueStatus, Reason, State
 
 if TYPE_CHECKING:
@@ -153,6 +154,43 @@ class Scheduler(ReportCalls):
         node = self._catalog.remove(Node, checked("name", text, name))
         return requests.fail_host(self._store, node.labels.get(HOSTNAME, node.name))
 
+    @exclusive
+    def fail_device(self, node: str, resource: str, index: int) -> Decisions:
+        """Take one device out of service, and treat its pods as `fail_node` treats a node's."""
+        old = _named("Node", self._catalog.objects[Node], node)
+        resource = checked("resource", partial(one_of, self.config.devices), resource)
+        index = checked("index", partial(integer, least=0), index)
+        broken = sorted({index, *old.out_of_service.get(resource, ())})
+        self._catalog.apply(replace(old, out_of_service={**old.out_of_service, resource: broken}))
+        return requests.fail_host(self._store, old.labels.get(HOSTNAME, old.name), (resource, index))
+
+    def make_room(
+        self, key: str, *, max_moves: int = 4, movable: Movable = None, cost: Costs = None
+    ) -> RoomPlan | None:
+        """The cheapest moves found after which a waiting workload fits and every moved one has a place.
+
+        None if there are none, or if it lacks more than nodes. Changes nothing. `movable` is the keys that may move,
+        or a test of a key; `cost` prices a key's move, by default at its pods.
+        """
+        from shunter import _room  # Importing Numba takes a while.
+
+        search = self._exclusively(lambda _: _room.search_in(self._catalog, key), (), {})
+        limits = _room.Limits(
+            search.running if search else {}, max_moves, movable, cost
+        )  # They may call the Scheduler.
+        plan: RoomPlan | None = self._exclusively(lambda _: _room.plan_in(self._catalog, key, limits), (), {})
+        return plan
+
+    @exclusive
+    def carry_out(self, key: str, plan: RoomPlan) -> Decisions:
+        """Evict the workloads that a plan moves, and keep their new nodes and those of `key` until they start.
+
+        Raises StateError if the plan no longer holds.
+        """
+        from shunter import _room
+
+        return _room.carry_out_in(self._catalog, key, plan)
+
     def settle(self, now: float, max_cycles: int = 2**31 - 1) -> Decisions:
         """Cycle until nothing changes, and return all the decisions together.
 
@@ -229,7 +267,7 @@ class Scheduler(ReportCalls):
     def queue_status(self, name: str) -> QueueStatus:
         """A ClusterQueue's usage, borrowing, share and counts. Its cost doesn't depend on the number of workloads."""
         queue = self._queue(name)
-        return status.queue_status(queue, self._store.waiting.n_waking(queue))
+        return status.queue_status(queue, self._store.waiting.n_waking(queue), self.config.devices)
 
     @exclusive
     def workload_status(self, key: str) -> WorkloadStatus:
@@ -239,7 +277,7 @@ class Scheduler(ReportCalls):
     @exclusive
     def cohort_status(self, name: str) -> CohortStatus:
         """A cohort's usage, borrowing and share."""
-        return status.cohort_status(_named("cohort", self._catalog.cohorts, name))
+        return status.cohort_status(_named("cohort", self._catalog.cohorts, name), self.config.devices)
 
     @exclusive
     def cohorts(self) -> list[str]:
@@ -325,7 +363,8 @@ class Scheduler(ReportCalls):
         slot, others = self._store.slot(key), [self._store.slot(holder) for holder in holders]
         if slot.binding.queue is None or any(other.admission is None for other in others):
             raise StateError(f"workload {key!r} must have a queue, and the others must hold quota")
-        return diagnosis.protections(self._cycle, slot, flavor, resource, to_base(resource, amount), others)
+        base = to_base(resource, amount, self.config.devices)
+        return diagnosis.protections(self._cycle, slot, flavor, resource, base, others)
 
     @exclusive
     def _heads(self) -> list[str]:

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 from msgspec.structs import replace
 
-from shunter import InvalidInputError, Node, Placement, PodSet, ShunterWarning, TopologyRequest
-from shunter.model.devices import PlacedPod
+from shunter import InvalidInputError, Node, PlacedPod, Placement, PodSet, ShunterWarning, TopologyRequest
 
 HOST = "kubernetes.io/hostname"
 

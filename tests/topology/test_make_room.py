@@ -5,8 +5,7 @@ from itertools import combinations, permutations
 
 import pytest
 
-from shunter import InvalidInputError, Node, Placement, PodSet, StateError, TopologyRequest
-from shunter.moves import Move
+from shunter import InvalidInputError, Move, Node, Placement, PodSet, StateError, TopologyRequest
 
 HOST = "kubernetes.io/hostname"
 IN_A_RACK = TopologyRequest(required="rack")

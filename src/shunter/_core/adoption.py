@@ -11,7 +11,8 @@ from shunter.model.queues import ResourceFlavor
 from shunter.model.workloads import Workload
 
 Usage = Sequence[tuple[str, str, int]]  # flavor, resource, base units
-Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None]  # count, usage, domains
+Devices = Mapping[str, Sequence[Sequence[int]]] | None  # None: to be chosen
+Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None, Devices]  # count, usage, domains, devices
 
 
 def adopt(catalog: Catalog, workload: Workload, only_check: bool) -> None:
@@ -22,11 +23,16 @@ def adopt(catalog: Catalog, workload: Workload, only_check: bool) -> None:
         return
     admission, done = None, status.reclaimable or None
     if status.queue is not None:
+        devices = catalog.config.devices
         held = [
             (
                 each.count,
-                [(flavor, name, to_base(name, each.usage.get(name, 0))) for name, flavor in each.flavors.items()],
+                [
+                    (flavor, name, to_base(name, each.usage.get(name, 0), devices))
+                    for name, flavor in each.flavors.items()
+                ],
                 each.domains,
+                each.devices or None,
             )
             for each in status.assignments
         ]
@@ -37,8 +43,8 @@ def adopt(catalog: Catalog, workload: Workload, only_check: bool) -> None:
 
 def build_admission(catalog: Catalog, key: str, queue: str, shape: Shape, held: Iterable[Held]) -> Admission:
     resolved = []
-    for count, usage, domains in held:
-        placed = (_topology_flavor(catalog, usage), domains) if domains is not None and usage else None
+    for count, usage, domains, devices in held:
+        placed = (_topology_flavor(catalog, usage), domains, devices) if domains is not None and usage else None
         if placed:
             catalog.need_placer()
         resolved.append((count, usage, placed))

@@ -17,6 +17,7 @@ from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import LimitRange, Namespace, Node, Pod, Topology
 from shunter.model.config import Config
 from shunter.model.constraints import Selector
+from shunter.model.devices import check_limit_range, check_node
 from shunter.model.queues import ANY_FLAVOR, ClusterQueue, Cohort, LocalQueue, ResourceFlavor
 from shunter.model.workloads import WorkloadPriorityClass
 
@@ -52,11 +53,16 @@ class Catalog:
         self._queues_of_check = _Index()
         self._local_queues_of_queue = _Index()
         self._limit_ranges_of_namespace = _Index()
+        if config.packing:
+            self.need_placer()  # It learns from the first workload on.
 
     def apply(self, new: Any) -> None:
         name = name_of(new)
         old = self.objects[type(new)].get(name)
-        if isinstance(new, Node):
+        if isinstance(new, LimitRange):
+            check_limit_range(new, self.config.devices)
+        elif isinstance(new, Node):
+            check_node(new, self.config.devices)
             self.store.waiting.wake(None)
         if new != old:
             if isinstance(new, Cohort):
@@ -118,8 +124,12 @@ class Catalog:
         if self.placer is None:
             from shunter._kernels.topology.node_placer import NodePlacer  # Importing Numba takes a while.
 
-            gate = self.config.gate
-            placer = NodePlacer(balanced=gate("TASBalancedPlacement"), least_free=gate("TASProfileMixed"))
+            placer = NodePlacer(
+                balanced=self.config.gate("TASBalancedPlacement"),
+                least_free=self.config.gate("TASProfileMixed"),
+                devices=tuple(self.config.devices),
+                packing=self.config.packing is not None,
+            )
             for node in self.objects[Node].values():
                 placer.set_node(node)
             for pod in self.objects[Pod].values():
@@ -197,7 +207,7 @@ class Catalog:
         """Put a node into the quota tree. A cohort that is neither applied nor named any more is forgotten."""
         self._stop_watching()
         old_parent, old_limits = node.parent, list(node.limits.items())
-        limits = compile_limits(spec.quota) if spec else {}
+        limits = compile_limits(spec.quota, self.config.devices) if spec else {}
         node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
         if node.parent is not old_parent or list(limits.items()) != old_limits or not node.is_queue:
             node.outdate_progress()

@@ -11,6 +11,7 @@ from shunter._kernels.state.shapes import Shape
 from shunter.model.checks import AdmissionCheck, CheckRule
 from shunter.model.cluster import LimitRange
 from shunter.model.config import Config
+from shunter.model.devices import check_requests
 from shunter.model.matching import flavor_exclusion
 from shunter.model.pods import equivalence_key, quota_requests, resource_violations, with_defaults
 from shunter.model.quantity import to_base
@@ -27,6 +28,7 @@ Verdict = tuple[str, str] | None
 def compile_shape(
     config: Config, pod_sets: tuple[PodSet, ...], limit_ranges: tuple[LimitRange, ...], done: Mapping[str, int] | None
 ) -> Shape:
+    check_requests(pod_sets, config.devices)
     if limit_ranges:
         pod_sets = tuple(with_defaults(pod_set, limit_ranges) for pod_set in pod_sets)
     requests, counts, likeness, violations = [], [], [], []
@@ -38,15 +40,15 @@ def compile_shape(
         alike = pod_set if config.gate("PartialAdmission") else replace(pod_set, min_count=None)
         likeness.append((equivalence_key(alike), count))
         violations += resource_violations(pod_set, limit_ranges)
-    return Shape(pod_sets, requests, counts, tuple(likeness), tuple(violations))
+    return Shape(pod_sets, requests, counts, tuple(likeness), tuple(violations), tuple(config.devices))
 
 
-def compile_limits(groups: Sequence[ResourceGroup]) -> Limits:
+def compile_limits(groups: Sequence[ResourceGroup], devices: Sequence[str]) -> Limits:
     return {
         (flavor, resource): (
-            to_base(resource, quota.nominal),
-            None if quota.borrowing_limit is None else to_base(resource, quota.borrowing_limit),
-            None if quota.lending_limit is None else to_base(resource, quota.lending_limit),
+            to_base(resource, quota.nominal, devices),
+            None if quota.borrowing_limit is None else to_base(resource, quota.borrowing_limit, devices),
+            None if quota.lending_limit is None else to_base(resource, quota.lending_limit, devices),
         )
         for group in groups
         for flavor, quotas in group.flavors.items()

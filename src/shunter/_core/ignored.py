@@ -9,9 +9,7 @@ from shunter.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavo
 
 def warn_of_ignored(config: Config, thing: object) -> None:
     if isinstance(thing, ClusterQueue | Cohort) and thing.weight != 1 and config.fair_sharing is None:
-        warn(
-            f"{type(thing).__name__} {thing.name!r}", ["weight: is ignored without Config.fair_sharing"]
-        )
+        warn(f"{type(thing).__name__} {thing.name!r}", ["weight: is ignored without Config.fair_sharing"])
     if isinstance(thing, LocalQueue) and thing.weight != 1 and config.usage_sharing is None:
         warn(f"LocalQueue {thing.name!r}", ["weight: is ignored without admissionFairSharing (Config.usage_sharing)"])
     if not isinstance(thing, ClusterQueue):

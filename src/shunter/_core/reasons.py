@@ -23,7 +23,7 @@ def explain(catalog: Catalog, slot: Slot) -> Reason:
         return _awaiting_checks(slot)
     if slot.admission is not None and not (slot.growing and slot.state == "running"):
         return Reason(code="running", message=f"it is {slot.state}", queue=slot.admission.queue)
-    reason = _kept_out(catalog, slot) or _does_not_start(catalog.cycle, slot)
+    reason = _kept_out(catalog, slot) or _booked(catalog, slot) or _does_not_start(catalog.cycle, slot)
     if reason.code in ("queued", "needs-preemption") and (unready := catalog.store.unready):
         others = f" and {len(unready) - 1:,} more" if len(unready) > 1 else ""
         message = f"admission is blocked until the pods of {min(unready)}{others} are ready"
@@ -79,6 +79,13 @@ def _kept_out(catalog: Catalog, slot: Slot) -> Reason | None:
     return None
 
 
+def _booked(catalog: Catalog, slot: Slot) -> Reason | None:
+    if slot.key not in catalog.store.bookings or slot.binding.queue is None:
+        return None
+    message = "nodes are kept for it, and it starts once the workloads that move have been released"
+    return Reason(code="queued", message=message, queue=slot.binding.queue.name)
+
+
 def _absent(missing: list[tuple[str, str]]) -> str:
     return "; ".join(f"{kind} {name!r} doesn't exist" for kind, name in missing)
 
@@ -121,7 +128,9 @@ def _obstacle(slot: Slot, kind: Any, set_index: int, flavor: str | None, resourc
     if resource is None:
         where = f"pod set {pod_set}" if flavor is None else f"pod set {pod_set} on flavor {flavor}"
         return obstacle(message=f"{where}: {detail}" if kind == "topology-mismatch" else detail)
-    requested, available, limit = (from_base(resource, min(amount, MAX_AMOUNT)) for amount in detail)
+    requested, available, limit = (
+        from_base(resource, min(amount, MAX_AMOUNT), slot.shape.devices) for amount in detail
+    )
     where = "" if flavor == ANY_FLAVOR else f" in flavor {flavor}"
     message = f"it needs {format_quantity(resource, requested)} {resource}{where}, " + (
         f"but the queue can get at most {format_quantity(resource, limit)}"

@@ -1,5 +1,6 @@
 """A Config and Kueue's policies as the kernels take them."""
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import inf
 from typing import Any
@@ -75,10 +76,10 @@ def _readiness_of(config: Config) -> dict[str, float]:
     }
 
 
-def _meter_of(sharing: UsageSharing) -> UsageMeter:
+def _meter_of(sharing: UsageSharing, devices: Sequence[str]) -> UsageMeter:
     @lru_cache
     def unit_weight(resource: str) -> float:
-        return sharing.weights.get(resource, 1) * float(from_base(resource, 1))
+        return sharing.weights.get(resource, 1) * float(from_base(resource, 1, devices))
 
     return UsageMeter(sharing.half_life, sharing.interval, unit_weight)
 
@@ -86,7 +87,7 @@ def _meter_of(sharing: UsageSharing) -> UsageMeter:
 def new_cycle(config: Config) -> Cycle:
     """An empty scheduler's kernels. Its order of heads and its victim search are chosen here, once."""
     rules = _rules_of(config)
-    meter = _meter_of(config.usage_sharing) if config.usage_sharing else None
+    meter = _meter_of(config.usage_sharing, config.devices) if config.usage_sharing else None
     store = Store(rules, _readiness_of(config), meter, partial(compile_shape, config))
     if config.fair_sharing is None:
         return Cycle(store, HeadOrder(), ClassicalSearch(rules))

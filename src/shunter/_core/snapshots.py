@@ -16,6 +16,7 @@ from msgspec.structs import astuple
 
 from shunter._core.adoption import build_admission
 from shunter._core.catalog import KINDS, Catalog
+from shunter._core.placing import restore_placement, with_placement
 from shunter._kernels.persist.copying import Copier
 from shunter._kernels.persist.records import Count, Saved, SavedStore
 from shunter._kernels.persist.restoring import Restorer
@@ -92,6 +93,7 @@ def capture(catalog: Catalog, for_fork: bool = False) -> State:
     ]
     cohorts = [cohort for _, cohort in sorted(catalog.cohorts.items())]
     store, workloads, orders, pod_sets = save(catalog.cycle, queues, cohorts, not for_fork)
+    store = with_placement(catalog, store, pod_sets)
     objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
     return State(catalog.config, objects, store, workloads, list(pod_sets), orders, catalog.store if for_fork else None)
 
@@ -105,6 +107,7 @@ def fill(catalog: Catalog, state: State) -> None:
         restorer = Restorer(catalog.cycle, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
         copier = state.source and Copier(state.source, catalog.store, catalog.queue_named)
         restorer.restore(state.store, state.workloads, catalog.cohorts, state.orders, copier)
+        restore_placement(catalog, state.store, state.pod_sets)
     except (ShunterError, ValueError, LookupError, OverflowError) as error:
         raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
 

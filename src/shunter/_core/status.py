@@ -1,5 +1,6 @@
 """Usage, borrowing and shares in natural units."""
 
+from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
@@ -13,17 +14,17 @@ from shunter.results import CohortStatus, QueueStatus, ResourceStatus
 _LATE_WAITS = ("reservation", "admission", "checks")
 
 
-def cohort_status(cohort: QuotaNode) -> CohortStatus:
-    return CohortStatus(**_quota_fields(cohort))
+def cohort_status(cohort: QuotaNode, devices: Sequence[str]) -> CohortStatus:
+    return CohortStatus(**_quota_fields(cohort, devices))
 
 
-def queue_status(queue: Queue, n_waking: int) -> QueueStatus:
+def queue_status(queue: Queue, n_waking: int, devices: Sequence[str]) -> QueueStatus:
     waits = queue.admission_waits
     reserved, late, checks = ((queue.late_waits or {}).get(what) or no_waits() for what in _LATE_WAITS)
     # A workload that needs no check is reserved as it is admitted, and is counted only once.
     reservations = [a - b + c for a, b, c in zip(waits["buckets"], late["buckets"], reserved["buckets"], strict=True)]
     return QueueStatus(
-        **_quota_fields(queue),
+        **_quota_fields(queue, devices),
         admitting=queue.admitting,
         active=queue.n_active + n_waking,
         parked=queue.n_parked + len(queue.delayed) - n_waking,
@@ -83,7 +84,7 @@ def workload_status(slot: Slot) -> WorkloadStatus:
     )
 
 
-def _quota_fields(node: QuotaNode) -> dict[str, Any]:
+def _quota_fields(node: QuotaNode, devices: Sequence[str]) -> dict[str, Any]:
     usage, resources = node.usage_below(), []
     balances = node.balances()
     for flavor, resource in {**node.limits, **dict(sorted(balances.items()))}:
@@ -93,12 +94,12 @@ def _quota_fields(node: QuotaNode) -> dict[str, Any]:
             ResourceStatus(
                 flavor=flavor,
                 resource=resource,
-                nominal=_limit(resource, nominal),
-                borrowing_limit=_limit(resource, borrowing_limit),
-                lending_limit=_limit(resource, lending_limit),
-                subtree_quota=_limit(resource, quota),
-                usage=from_base(resource, min(usage[flavor, resource], MAX_AMOUNT)),
-                borrowed=from_base(resource, min(max(counted - quota, 0), MAX_AMOUNT) if node.parent else 0),
+                nominal=_limit(resource, nominal, devices),
+                borrowing_limit=_limit(resource, borrowing_limit, devices),
+                lending_limit=_limit(resource, lending_limit, devices),
+                subtree_quota=_limit(resource, quota, devices),
+                usage=from_base(resource, min(usage[flavor, resource], MAX_AMOUNT), devices),
+                borrowed=from_base(resource, min(max(counted - quota, 0), MAX_AMOUNT) if node.parent else 0, devices),
             )
         )
     parent = node.parent.name if node.parent else None
@@ -111,5 +112,5 @@ def _quota_fields(node: QuotaNode) -> dict[str, Any]:
     }
 
 
-def _limit(resource: str, amount: int | None) -> Amount | None:
-    return None if amount is None or amount >= MAX_AMOUNT else from_base(resource, amount)
+def _limit(resource: str, amount: int | None, devices: Sequence[str]) -> Amount | None:
+    return None if amount is None or amount >= MAX_AMOUNT else from_base(resource, amount, devices)

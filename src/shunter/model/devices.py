@@ -10,11 +10,12 @@ from shunter.model.fields import warn
 from shunter.model.quantity import format_quantity
 
 if TYPE_CHECKING:
-    from shunter.model.cluster import Node
+    from shunter.model.cluster import LimitRange, Node
     from shunter.model.workloads import PodSet
 
 MAX_DEVICES = 256  # of one resource on one node
 WHOLE = 1000  # a device, in base units
+_UNEVEN = "is neither a share of one device nor a whole number of them"
 _IN_BYTES = ("memory", "storage", "hugepages-")
 
 
@@ -34,13 +35,18 @@ def check_requests(pod_sets: Iterable["PodSet"], devices: Collection[str]) -> No
                 continue
             if resource in devices:
                 if amount > 1:
-                    raise InvalidInputError(
-                        f"PodSet {pod_set.name!r}: requests: {resource!r}: {amount:f} is neither a share of one device "
-                        "nor a whole number of them"
-                    )
+                    raise InvalidInputError(f"PodSet {pod_set.name!r}: requests: {resource!r}: {amount:f} {_UNEVEN}")
             elif resource != "cpu" and not any(word in resource for word in _IN_BYTES):
                 note = f"{amount:f} is rounded up to {int(amount) + 1}; to share devices, set devices=[{resource!r}]"
                 warn(f"PodSet {pod_set.name!r}: requests: {resource!r}", [note])
+
+
+def check_limit_range(limit_range: "LimitRange", devices: Sequence[str]) -> None:
+    """Refuse a default that no pod may request."""
+    for defaults in (each for limit in limit_range.limits for each in (limit.default, limit.default_request)):
+        for resource in devices:
+            if (amount := defaults.get(resource, 0)) > 1 and type(amount) is not int:
+                raise InvalidInputError(f"LimitRange {limit_range.name!r}: default: {resource!r}: {amount:f} {_UNEVEN}")
 
 
 def check_node(node: "Node", devices: Sequence[str]) -> None:

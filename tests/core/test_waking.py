@@ -82,3 +82,16 @@ def test_a_head_that_fits_is_not_parked_for_a_reservation_that_lasts_one_cycle()
     start(scheduler, job("runs", "a", 1)).submit(job("big", "a", 4))
     scheduler.submit(job("small", "b", 1))
     assert keys_of(scheduler.settle(1).admitted) == ["small"]
+
+
+@pytest.mark.parametrize(("improvements", "n_woken"), [((), 50), (["wake-what-fits"], 1)])
+def test_a_finish_wakes_only_what_it_lets_start(improvements, n_woken):
+    queues = [ClusterQueue(f"q{index}", {"gpu": 1}, cohort="all") for index in range(50)]
+    scheduler = scheduler_with(*queues, config={"improvements": improvements})
+    start(scheduler, job("big", "q0", 48), job("small", "q0", 2))
+    scheduler.submit_many(job(f"w{index}", f"q{index}", 2 if index == 7 else 3) for index in range(50))
+    assert not scheduler.settle(5).admitted
+    scheduler.finish("small")
+    assert len(scheduler.keys("active")) == n_woken
+    assert scheduler.settle(6).admitted_keys == ["w7"]
+    scheduler.check_invariants()

@@ -25,6 +25,12 @@ cdef struct Rules:
     bint end_flavor_search
     bint evict_on_retry
     bint wake_what_fits
+    bint evict_for_nodes
+    bint reclaim_by_domain
+    bint await_stopping
+    bint fit_sets_together
+    bint match_flavor_labels
+    bint repair_many_nodes
 
 
 cdef struct ReadinessRules:

@@ -4,14 +4,12 @@ cimport cython
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.quota.tree cimport Charge, QuotaNode, TreeNode, add_charge, available, least, positive
+from shunter._kernels.preempt.stopping cimport count_running_victims, list_stopping
+from shunter._kernels.quota.tree cimport Charge, QuotaNode, add_charge, available, least, positive
 from shunter._kernels.state.attempts cimport (
-    AS_IT_IS, DEFERRED, FIT, PREEMPT, RECLAMATION, SKIPPED, UNDECIDED, WITH_VICTIMS, Victim, add_victim, is_blocked,
-    remove_victims,
+    AS_IT_IS, DEFERRED, FIT, PREEMPT, SKIPPED, UNDECIDED, WITH_VICTIMS, add_victim, is_blocked, remove_victims,
 )
 from shunter._kernels.state.lifecycle cimport drop_claim, label
-from shunter._kernels.state.queues cimport Queue
-from shunter._kernels.state.running cimport Holding, running_first
 from shunter._kernels.state.trial cimport Span, Trial, add_pods, add_usage, remove, rollback
 from shunter._kernels.state.workloads cimport Details, Slot, is_active, set_rounds
 
@@ -43,27 +41,6 @@ cdef bint fits_as_claimed(Nominator nominator, Attempt attempt, Admission claim)
     nominator.nominate(attempt)
     attempt.outlook = WITH_VICTIMS
     return attempt.mode == FIT
-
-
-cdef bint any_running(Victims* victims) noexcept:
-    cdef int32_t i
-    for i in range(victims.size):
-        if not victims.items[i].holding.stopping:
-            return True
-    return False
-
-
-cdef int list_stopping(TreeNode* node, Victims* stopping) except -1:
-    cdef TreeNode* member = node.first_busy
-    while member != NULL:
-        list_stopping(member, stopping)
-        member = member.next_busy
-    cdef Holding* holding = running_first(&(<Queue>node.owner).running) if node.is_queue else NULL
-    while holding != NULL and holding.stopping:
-        if not holding.is_claim:
-            add_victim(stopping, Victim(holding, node, RECLAMATION))
-        holding = holding.next
-    return 0
 
 
 @cython.final
@@ -172,7 +149,7 @@ cdef class Claims:
         cdef Victims* stopping = &self.stopping
         cdef int32_t i, mark = attempt.trial.size
         nominator.nominate(attempt)
-        if attempt.mode == FIT or (attempt.victims.size and not any_running(&attempt.victims)):
+        if attempt.mode == FIT or (attempt.victims.size and not count_running_victims(&attempt.victims)):
             return True
         stopping.size = 0
         list_stopping(attempt.queue.node.root, stopping)

@@ -10,11 +10,13 @@ from cpython.mem cimport PyMem_Free
 
 from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.cycle.bookings cimport redeem_bookings
+from shunter._kernels.cycle.combinations cimport Combinations
 from shunter._kernels.cycle.lookahead cimport fetch_for_commits, fetch_for_heads
 from shunter._kernels.cycle.outcomes cimport commit, recall_progress
 from shunter._kernels.cycle.placements cimport begin_placement, commit_placement
 from shunter._kernels.cycle.repairs cimport commit_repair, decide_repair, nominate_repair, repair_is_due
 from shunter._kernels.preempt.search cimport VictimSearch
+from shunter._kernels.preempt.stopping cimport count_running_victims
 from shunter._kernels.quota.tree cimport Account, Charge, add_charge, all_available, least, positive
 from shunter._kernels.state.attempts cimport (
     ADMITTED, BLOCKED, DEFERRED, EVICTING, FIT, IN_QUEUE, INVALID, NO_FIT, NOT_READY, POSTPONED, PREEMPT, SKIPPED,
@@ -38,6 +40,16 @@ cdef bint overlaps(Attempt attempt) noexcept:
         if attempt.victims.items[i].holding.taken:
             return True
     return attempt.old is not None and attempt.old.holding.taken and not is_blocked(attempt)
+
+
+cdef bint may_be_spared(Attempt attempt, Victims* taken) noexcept:
+    """The improvement await-stopping: whether its victims might be needless once those of earlier heads have gone."""
+    cdef int32_t i
+    if count_running_victims(&attempt.victims) and (attempt.slot.details is None or attempt.slot.details.claim is None):
+        for i in range(taken.size):
+            if taken.items[i].queue.root == attempt.queue.node.root:
+                return True
+    return False
 
 
 cdef int find_old_slice(Cycle cycle, Attempt attempt) except -1:
@@ -101,6 +113,8 @@ cdef class Cycle:
         self.attempts = []
         self.decided = []
         self.nominator = Nominator(store.rules, search, store.trial)
+        if store.rules.fit_sets_together or store.rules.match_flavor_labels:
+            self.nominator.second_choice = Combinations()
         self.claims = Claims(store)
         self.backfill = Backfill(store, self.nominator, order)
         if store.rules.wake_what_fits and store.observer is None:  # A policy has reasons of its own to wait.
@@ -193,7 +207,7 @@ cdef class Cycle:
             self.claims.post()
         for slot in sorted(store.repairs.values(), key=head_rank) if store.repairs else ():
             if repair_is_due(slot):
-                nominate_repair(self.begin(slot, slot.admission.home))
+                nominate_repair(store, self.begin(slot, slot.admission.home))
         for slot in sorted(store.to_place.values(), key=head_rank) if store.to_place else ():
             if slot.admission.home.node.admitting and slot.key not in store.repairs:
                 attempt = self.begin(slot, slot.admission.home)
@@ -240,7 +254,7 @@ cdef class Cycle:
         for i in range(n_heads):
             attempt = <Attempt>self.attempts[i]
             if attempt.repairing:
-                decide_repair(attempt)
+                decide_repair(self.store, attempt)
                 self.disturbed = True
             if attempt.outcome != UNDECIDED:
                 self.decided.append(attempt)
@@ -270,7 +284,9 @@ cdef class Cycle:
         return 0
 
     cdef int decide(self, Attempt attempt) except -1:
-        cdef bint overlapping = overlaps(attempt)
+        cdef bint overlapping = overlaps(attempt) or (
+            self.taken.size and self.store.rules.await_stopping and may_be_spared(attempt, &self.taken)
+        )
         cdef bint fitted = attempt.mode == FIT
         cdef Room room = NO_QUOTA
         cdef int32_t i

@@ -32,6 +32,14 @@ cdef struct Line:
     Grade best      # on the best flavor so far
 
 
+cdef class Nominator
+
+
+cdef class SecondChoice:
+    # Given an attempt that doesn't fit at once on the flavors chosen, it ends `try_counts`.
+    cdef bint look(self, Nominator nominator, Attempt attempt) except -1
+
+
 cdef class Nominator:
     cdef Rules rules
     cdef VictimSearch search
@@ -41,6 +49,8 @@ cdef class Nominator:
     cdef int32_t capacity
     cdef Account* searched  # what `search` last answered for, alone and without nodes, or NULL
     cdef Amount searched_amount
+    cdef SecondChoice second_choice  # or None
+    cdef bint contradicted  # a flavor was passed over for the labels of another
 
     cdef int nominate(self, Attempt attempt) except -1
     cdef bint try_counts(self, Attempt attempt) except -1
@@ -49,6 +59,7 @@ cdef class Nominator:
     cdef bint choose_for_sets(self, Attempt attempt, int32_t leader) except -1
     cdef Way choose_flavor(self, Attempt attempt, int32_t leader, int32_t group_index, int32_t* height) except? AT_ONCE
     cdef bint suits(self, Attempt attempt, int32_t leader, int32_t group_index, Flavor flavor) except -1
+    cdef bint contradicts(self, Attempt attempt, int32_t leader, int32_t group_index, Flavor flavor) except -1
     cdef int grade_flavor(self, Attempt attempt, int32_t leader, Account** row, Grade* worst) except -1
     cdef int grade_amount(
         self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade
@@ -57,3 +68,12 @@ cdef class Nominator:
     cdef bint list_asks(self, Attempt attempt) except -1
     cdef int check_nodes(self, Attempt attempt) except -1
     cdef bint find_victims(self, Attempt attempt) except -1
+
+
+cdef inline bint is_in(Attempt attempt, int32_t need, int32_t leader, int32_t group_index) noexcept:
+    """Whether a need belongs to that group of pod sets and that resource group."""
+    return (
+        attempt.picks[need].cover != NULL
+        and attempt.picks[need].cover.group == group_index
+        and attempt.shape.sets[attempt.shape.needs[need].set_index].group == leader
+    )

@@ -32,15 +32,6 @@ cdef inline bint ends_search(Grade grade, QueuePolicy* policy) noexcept:
     return grade.height == 0 or policy.stop_at_borrowing
 
 
-cdef inline bint is_in(Attempt attempt, int32_t need, int32_t leader, int32_t group_index) noexcept:
-    """Whether a need belongs to that group of pod sets and that resource group."""
-    return (
-        attempt.picks[need].cover != NULL
-        and attempt.picks[need].cover.group == group_index
-        and attempt.shape.sets[attempt.shape.needs[need].set_index].group == leader
-    )
-
-
 cdef Charge* old_charge(Attempt attempt, int32_t set_index, PyObject* resource) noexcept:
     """What the slice being replaced holds of a pod set's resource, or NULL."""
     cdef Charge* charges = attempt.old.holding.charges
@@ -80,6 +71,11 @@ cdef int note(Attempt attempt, str kind, int32_t set_index, object flavor, objec
     return 0
 
 
+cdef class SecondChoice:
+    cdef bint look(self, Nominator nominator, Attempt attempt) except -1:
+        raise NotImplementedError
+
+
 @cython.final
 cdef class Nominator:
     def __cinit__(self, Rules rules, VictimSearch search not None, Trial trial not None):
@@ -112,6 +108,8 @@ cdef class Nominator:
             self.check_nodes(attempt)
         else:
             self.choose_flavors(attempt)
+            if attempt.mode != FIT and self.second_choice is not None:
+                return self.second_choice.look(self, attempt)
         return attempt.mode == FIT or (attempt.mode == PREEMPT and self.find_victims(attempt))
 
     cdef bint try_fewer_pods(self, Attempt attempt) except -1:
@@ -157,7 +155,7 @@ cdef class Nominator:
         cdef bint counts_pods = False
         attempt.usage.size = attempt.victims.size = attempt.n_asks = attempt.height = 0
         attempt.layout = None
-        attempt.mode = FIT
+        attempt.mode, self.contradicted = FIT, False
         for i in range(shape.n_needs):
             attempt.picks[i].account = NULL
             attempt.picks[i].tried = -1
@@ -243,6 +241,8 @@ cdef class Nominator:
             flavor = <Flavor>attempt.queue.choices[group.first_flavor + at]
             if not self.suits(attempt, leader, group_index, flavor):
                 continue
+            if self.rules.match_flavor_labels and self.contradicts(attempt, leader, group_index, flavor):
+                continue
             self.grade_flavor(attempt, leader, table + at * group.n_resources, &grade)
             if self.rules.placeable_flavor and flavor.placer_id >= 0 and grade.way > BY_WAITING and group.n_flavors > 1:
                 self.grade_nodes(attempt, leader, flavor, table + at * group.n_resources, &grade)
@@ -293,6 +293,31 @@ cdef class Nominator:
                 note(attempt, verdict[0], set_index, flavor.name, None, verdict[1])
                 return False
         return True
+
+    cdef bint contradicts(self, Attempt attempt, int32_t leader, int32_t group_index, Flavor flavor) except -1:
+        """Whether no node can have both the flavor's labels and those of one that the pod has already (Kueue 14409)."""
+        cdef Need* needs = attempt.shape.needs
+        cdef PodSetShape* pod_set
+        cdef int32_t i, j
+        if self.n_lines == attempt.queue.n_covers or not flavor.labels:
+            return False
+        for i in range(attempt.shape.n_needs):
+            if not is_in(attempt, i, leader, group_index) or needs[i].origin == FROM_GROUP:
+                continue
+            pod_set = &attempt.shape.sets[needs[i].set_index]
+            for j in range(pod_set.first_need, pod_set.end_need):
+                if attempt.picks[j].account == NULL:
+                    continue
+                other = flavor_of(attempt, &attempt.picks[j])
+                for key, value in flavor.labels.items():
+                    if other.labels.get(key, value) != value:
+                        self.contradicted = True
+                        if attempt.notes is not None:
+                            clash = f"{key}={value}, but the pods' flavor {other.name} has {key}={other.labels[key]}"
+                            clash = f"flavor {flavor.name} has {clash}"
+                            note(attempt, "selector", needs[i].set_index, flavor.name, None, clash)
+                        return True
+        return False
 
     cdef int grade_flavor(self, Attempt attempt, int32_t leader, Account** row, Grade* worst) except -1:
         cdef Line* line
@@ -466,6 +491,14 @@ cdef inline bint is_provisioned(Attempt attempt, str flavor) except -1:
     """Whether the flavor's nodes may not exist before the checks, so that pods are placed only then."""
     provisioned = attempt.queue.provisioned
     return provisioned is not None and attempt.slot.admission is None and flavor in <frozenset>provisioned
+
+
+cdef Flavor flavor_of(Attempt attempt, Pick* pick):
+    cdef FlavorTable* group = &attempt.queue.groups[pick.cover.group]
+    cdef int32_t at = 0
+    while attempt.queue.grid[group.first_account + at * group.n_resources + pick.cover.column] != pick.account:
+        at += 1
+    return <Flavor>attempt.queue.choices[group.first_flavor + at]
 
 
 cdef inline Line* line_for(Nominator self, int32_t column) noexcept:

@@ -11,6 +11,6 @@ cdef inline bint repair_is_due(Slot slot) noexcept:
     return slot.admission.home.node.admitting or not slot.admission.home.exists
 
 
-cdef int nominate_repair(Attempt attempt) except -1
-cdef int decide_repair(Attempt attempt) except -1
+cdef int nominate_repair(Store store, Attempt attempt) except -1
+cdef int decide_repair(Store store, Attempt attempt) except -1
 cdef int commit_repair(Store store, Attempt attempt, Decisions decisions) except -1

@@ -34,6 +34,7 @@ cdef struct Preemptor:
     int64_t priority
     Arrival arrival
     Charges contested  # the accounts in which victims have to free something; amounts are unused
+    bint for_nodes     # instead, it is enough that they free nodes, and in another queue something borrowed
 
 
 cdef struct Terms:
@@ -73,10 +74,23 @@ cdef inline Protection protection_of(Preemptor* preemptor, Holding* holding, Ter
         return terms.beyond
     if terms.newer_only and holding.priority == terms.up_to and not is_older(&preemptor.arrival, &holding.arrival):
         return NOT_NEWER
+    if preemptor.for_nodes:
+        return EVICTABLE if frees_nodes(preemptor, holding) else FREES_NOTHING
     for i in range(0 if holding.absent or holding.hidden else holding.n_charges):
         if is_contested(preemptor, holding.charges[i].account):
             return EVICTABLE
     return FREES_NOTHING
+
+
+cdef inline bint frees_nodes(Preemptor* preemptor, Holding* holding) noexcept:
+    cdef Account* account
+    cdef int32_t i
+    for i in range(0 if holding.absent or holding.hidden else holding.n_charges):
+        account = holding.charges[i].account
+        if holding.layout != NULL or is_contested(preemptor, account):
+            if account.node == preemptor.home or (holding.charges[i].amount and account.usage > account.quota):
+                return True
+    return False
 
 
 cdef inline TreeNode* first_within_quota(
@@ -105,8 +119,9 @@ cdef inline bint is_contested(Preemptor* preemptor, Account* account) noexcept:
 cdef inline bint borrows_contested(Preemptor* preemptor, TreeNode* node) noexcept:
     cdef int32_t i
     for i in range(node.n_accounts):
-        if node.accounts[i].usage > node.accounts[i].quota and is_contested(preemptor, node.accounts[i]):
-            return True
+        if node.accounts[i].usage > node.accounts[i].quota:
+            if is_contested(preemptor, node.accounts[i]) or (preemptor.for_nodes and node != preemptor.home):
+                return True
     return False
 
 

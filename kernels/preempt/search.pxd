@@ -24,6 +24,8 @@ cdef class VictimSearch:
     cdef Rules rules
     cdef bint by_shares       # shares, rather than nominal quotas and `may_borrow`, say who gives
     cdef public Refiner refiner  # or None
+    cdef public Refiner clearing  # is given the searches for nodes that have failed; or None
+    cdef public Refiner patience  # has the last word on those that have succeeded; or None
     # The question, which the caller fills in, with `preemptor.contested`.
     cdef Charges wanted       # what must become available
     cdef Preemptor preemptor
@@ -45,6 +47,8 @@ cdef class VictimSearch:
     cdef tuple protection(self, Attempt attempt, Holding* holding, TreeNode* queue)
 
     cdef void begin(self, Attempt attempt, bint with_nodes) noexcept
+    cdef void reset(self, int32_t mark) noexcept
+    cdef bint thorough_search(self) except -1
     cdef bint refined_search(self) except -1
     cdef bint search_again(self, int32_t mark) except -1
     cdef void survey_cohorts(self) noexcept

@@ -2,4 +2,6 @@ class Refiner: ...
 
 class VictimSearch:
     refiner: Refiner | None
+    clearing: Refiner | None
+    patience: Refiner | None
     def __init__(self, rules: dict[str, bool]) -> None: ...

@@ -52,7 +52,7 @@ cdef class VictimSearch:
         self.preemptor.policy = attempt.queue.policy
         self.preemptor.priority = attempt.slot.priority
         self.preemptor.arrival = attempt.slot.arrival
-        self.wanted_is_charged = self.surveyed = False
+        self.wanted_is_charged = self.surveyed = self.preemptor.for_nodes = False
         self.before_victims = self.trial.size
 
     cdef bint find(self, Attempt attempt, bint with_nodes) except -1:
@@ -62,7 +62,9 @@ cdef class VictimSearch:
             return False
         self.begin(attempt, with_nodes)
         cdef int32_t mark = self.trial.size
-        cdef bint found = self.refined_search()
+        cdef bint found = self.thorough_search()
+        if found and self.patience is not None:
+            found = self.patience.refine(self, mark)
         if found and self.rules.limit_rematches and attempt.rounds >= MAX_CONTESTABLE_ROUNDS:
             found = self.limit_rematch(mark)
         rollback(self.trial, mark)
@@ -86,13 +88,23 @@ cdef class VictimSearch:
         cdef TreeNode* home = self.preemptor.home
         return held_up_to(home, account, terms_for(&self.preemptor, home, False).up_to)
 
+    cdef void reset(self, int32_t mark) noexcept:
+        """Forget the answer, for a trial that is back at `mark`."""
+        self.victims.size, self.wanted_is_charged, self.before_victims = 0, False, mark
+
+    cdef bint thorough_search(self) except -1:
+        cdef int32_t mark = self.trial.size
+        return self.refined_search() or (
+            self.with_nodes and self.clearing is not None and self.clearing.refine(self, mark)
+        )
+
     cdef bint refined_search(self) except -1:
         cdef int32_t mark = self.trial.size
         return self.search() and (self.refiner is None or self.refiner.refine(self, mark))
 
     cdef bint search_again(self, int32_t mark) except -1:
         rollback(self.trial, mark)
-        self.victims.size, self.wanted_is_charged, self.before_victims = 0, False, mark
+        self.reset(mark)
         return self.search()
 
     cdef tuple protection(self, Attempt attempt, Holding* holding, TreeNode* queue):

@@ -61,6 +61,7 @@ cdef class Flavor:
     cdef readonly str name
     cdef readonly int32_t placer_id  # -1 without a topology
     cdef bint tainted
+    cdef dict labels                 # that its nodes have
     cdef object judge                # pod sets -> Shape.verdicts
 
 

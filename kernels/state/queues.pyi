@@ -20,7 +20,9 @@ class Reach(IntEnum):
 class Flavor:
     name: str
     placer_id: int
-    def __init__(self, name: str, tainted: bool, placer_id: int, judge: Callable[..., object]) -> None: ...
+    def __init__(
+        self, name: str, labels: dict[str, str], tainted: bool, placer_id: int, judge: Callable[..., object]
+    ) -> None: ...
 
 class Queue(QuotaNode):
     admitting: bool

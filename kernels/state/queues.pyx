@@ -14,8 +14,9 @@ cdef double[N_WAIT_BUCKETS] wait_bounds = WAIT_BOUNDS
 cdef class Flavor:
     """Immutable: a changed ResourceFlavor is compiled anew."""
 
-    def __cinit__(self, str name not None, bint tainted, int32_t placer_id, judge):
+    def __cinit__(self, str name not None, dict labels not None, bint tainted, int32_t placer_id, judge):
         self.name = name
+        self.labels = labels
         self.tainted = tainted
         self.placer_id = placer_id
         self.judge = judge

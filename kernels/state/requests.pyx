@@ -127,7 +127,7 @@ def fail_host(Store store not None, str host not None, tuple device=None):
         lifecycle.lose_host(store, slot, host)
         if slot.phase != STOPPING:
             decisions.changed = True
-            if len(slot.details.failed_hosts) > 1:
+            if len(slot.details.failed_hosts) > 1 and not store.rules.repair_many_nodes:
                 lifecycle.evict(store, slot, "NodeFailures", None)
                 decisions.add_eviction(slot.key, slot.index, None, "NodeFailures")
     return decisions

@@ -100,12 +100,15 @@ def _check_counts(tree: Tree, counts: FitCounts, free: Room) -> None:
     pods: Counter[tuple[str, ...]] = Counter()
     slices: Counter[tuple[str, ...]] = Counter()
     for leaf, room in zip(tree.leaves, free, strict=True):
-        allowed = not (tree.by_host and node_exclusion(leaf.node, kind.pod_set, tree.flavor.tolerations))
+        allowed, may_lead = (
+            not (tree.by_host and node_exclusion(leaf.node, pod_set, tree.flavor.tolerations))
+            for pod_set in (kind.pod_set, counts.leader_filter.pod_set)
+        )
         pods[leaf.path] = allowed * _pods_in(tree, kind, room)
         if counts.leader is not None:
             choices = [_pods_in(tree, kind, left) for left in _rooms_beside(tree, counts.leader, room)]
-            leads = allowed and bool(choices)
-            beside = max(choices) if leads else pods[leaf.path]
+            leads = may_lead and bool(choices)
+            beside = allowed * max(choices) if leads else pods[leaf.path]
             cached = counts.table[[2, 4], first_leaf + leaf.position].tolist()
             assert cached == [min(beside, MAX_COUNT), leads], f"{leaf.path}: {cached} beside the leader"
     for number, domain in reversed(list(enumerate(domains))):

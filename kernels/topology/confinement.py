@@ -38,8 +38,31 @@ def rules_for_repair(
     return within, slices
 
 
-def _incomplete_domain(running: Mapping[Path, int], level: int, size: int, lost: int) -> Path | None:
+def next_repair(
+    tree: Tree, request: PodSetRequest, running: Mapping[Path, int], beside: Collection[Path], lost: int
+) -> tuple[int, Path | None, Slices]:
+    """After several hosts have failed: how many of the `lost` pods to replace next, where, and in what slices.
+
+    Broken slices are made whole first, from the inside out. `beside` has the leaves of the rest of the set's group.
+    """
+    slices = request.kind.slices
+    for layer, (label, size) in reversed(list(enumerate(slices))):
+        for domain, count in _pods_by_domain(running, tree.level_of.get(label, 0)).items():
+            if 0 < -count % size <= lost:
+                return -count % size, domain or None, slices[layer + 1 :]
+    anchor = next(iter(running or beside), None)
+    if anchor is None or not request.required or request.level not in tree.level_of:
+        return lost, None, slices
+    return lost, anchor[: tree.level_of[request.level]], slices
+
+
+def _pods_by_domain(running: Mapping[Path, int], level: int) -> Counter[Path]:
     pods: Counter[Path] = Counter()
     for path, count in running.items():
         pods[path[:level]] += count
+    return pods
+
+
+def _incomplete_domain(running: Mapping[Path, int], level: int, size: int, lost: int) -> Path | None:
+    pods = _pods_by_domain(running, level)
     return next((domain for domain, count in pods.items() if (count + lost) % size == 0), None)

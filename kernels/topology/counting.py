@@ -105,8 +105,8 @@ def _count_exactly(tree: TreeView, fit: FitView, start: int) -> None:
     """Count one chunk in integers, with and without the leader."""
     free, demand, excluded = int64s(tree.free), int64s(fit.demand), int32s(fit.excluded)
     for leaf in range(start, start + CHUNK_SIZE):
-        allowed = excluded[leaf] == 0
-        alone = beside_leader = MAX_COUNT if allowed else 0
+        allowed = int32s(fit.leader_excluded)[leaf] == 0
+        alone = beside_leader = 0 if excluded[leaf] else MAX_COUNT
         for entry in range(0, len(demand), 3):
             room = free[demand[entry] * tree.n_chunks * CHUNK_SIZE + leaf]
             amount, leader_amount = demand[entry + 1], demand[entry + 2]

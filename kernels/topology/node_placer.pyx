@@ -139,6 +139,29 @@ cdef class NodePlacer(Placer):
         """The occupied layouts with pods on a host, in no set order. O(those)."""
         return self.usage.layouts_on(host)
 
+    def paths_of(self, GangLayout layout not None, int flavor):
+        """The label values of each leaf of a flavor on which the layout has pods, widest level first."""
+        cdef Tree tree = self.trees[flavor]
+        self.usage.bind(layout)
+        leaves = [tree.leaf_at(site) for placed in layout.sets for site in (<PlacedSet>placed).sites]
+        return [(<Leaf>leaf).path for leaf in leaves if leaf is not None]
+
+    def levels_of(self, Gang gang not None, int set_index, int flavor):
+        """The level that a pod set requires, or 0, and all levels at which pods are kept together, with the last."""
+        cdef Tree tree = self.trees[flavor]
+        cdef PodSetRequest request = gang.requests[set_index]
+        required = tree.level_of.get(request.level, 0) if request.required else 0
+        return required, {required, len(tree.levels), *[tree.level_of.get(at, 0) for at, _ in request.kind.slices]}
+
+    def repair_many(self, Gang gang not None, list set_indices not None, GangLayout current not None, tuple hosts):
+        """As `repair`, for the pods that these pod sets have on several hosts."""
+        cdef GangSearch search = self.search(gang, NULL, 0, False, current, False)
+        trees = {index: self.trees[current.placed_set(index).flavor] for index in set_indices}
+        try:
+            return search.repair_many(self.kinds, gang, trees, current, hosts)
+        finally:
+            search.undo()
+
     def check_invariants(self, occupied):
         """Recompute usage, trees and cached counts from scratch; for tests."""
         audit(self, occupied)

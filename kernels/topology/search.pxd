@@ -30,9 +30,11 @@ cdef class GangSearch:
     cdef int hold(self, PlacedSet placed) except -1
     cdef int undo(self) except -1
     cdef GangLayout place(self, GangLayout previous)
+    cdef GangLayout place_in_order(self, GangLayout previous)
     cdef int keep(self, PodSetGroup group, GangLayout previous) except -1
     cdef list grow(self, PodSetGroup group)
     cdef GangLayout repair(self, PodKinds kinds, GangLayout current, str host)
+    cdef GangLayout repair_many(self, PodKinds kinds, Gang gang, dict trees, GangLayout current, tuple hosts)
     cdef PlacedSet merge(self, PodSetGroup group, PlacedSet old, PlacedSet new)
 
 

@@ -8,7 +8,7 @@ from shunter._kernels.topology.gang cimport Gang, PodKinds, PodSetRequest
 from shunter._kernels.topology.usage cimport GangLayout, PlacedSet, new_layout, new_placed_set
 from shunter._kernels.topology.tree cimport Leaf, Site, Tree
 
-from shunter._kernels.topology.confinement import domains_for_growth, rules_for_repair
+from shunter._kernels.topology.confinement import domains_for_growth, next_repair, rules_for_repair
 
 
 @cython.final
@@ -138,6 +138,17 @@ cdef class GangSearch:
         return 0
 
     cdef GangLayout place(self, GangLayout previous):
+        cdef GangLayout layout = self.place_in_order(previous)
+        for _ in range(len(self.groups) - 1 if self.solver.reorders_sets and previous is None else 0):
+            if layout is not None or not self.charged:
+                break
+            self.undo()
+            self.groups.remove(self.failed)
+            self.groups.insert(0, self.failed)
+            layout = self.place_in_order(None)
+        return layout
+
+    cdef GangLayout place_in_order(self, GangLayout previous):
         cdef PodSetGroup group
         cdef list sets, found = []
         for group in self.groups:
@@ -228,6 +239,34 @@ cdef class GangSearch:
                 return None
             self.hold(found[0])
             sets[placed.set_index] = self.merge(group, kept, found[0])
+        return new_layout(list(sets.values()))
+
+    cdef GangLayout repair_many(self, PodKinds kinds, Gang gang, dict trees, GangLayout current, tuple hosts):
+        """`trees` has the tree of each pod set to repair, by its index."""
+        cdef PodSetGroup group = PodSetGroup.__new__(PodSetGroup)
+        cdef PlacedSet placed
+        cdef dict sets = {placed.set_index: _surviving(placed, None, None) for placed in current.sets}
+        for host in hosts:
+            node = _node_with_broken_device(current, host)
+            sets |= {set_index: _surviving(sets[set_index], host, node) for set_index in trees}
+        for set_index, tree in trees.items():
+            placed, group.workers = sets[set_index], gang.requests[set_index]
+            group.tree, group.flavor = tree, placed.flavor
+            if tree is None or _is_stale(tree, placed):
+                return None
+            beside = {}
+            for other in sets.values() if group.workers.group is not None else ():
+                if other.flavor == placed.flavor and gang.requests[other.set_index].group == group.workers.group:
+                    beside |= {} if _is_stale(tree, other) else _paths(tree, other)
+            while lost := current.placed_set(set_index).size() - placed.size():
+                count, within, slices = next_repair(tree, group.workers, _paths(tree, placed), beside, lost)
+                request = kinds.request(group.workers.pod_set, set_index, slices)
+                request.unconstrained = request.level is None  # also without the slices that were all it asked for
+                found = self.solver.solve(tree, group.flavor, self.plane, request, None, count, within)
+                if found is None or not found[0].sites:
+                    return None
+                self.hold(found[0])
+                placed = sets[set_index] = self.merge(group, placed, found[0])
         return new_layout(list(sets.values()))
 
     cdef PlacedSet merge(self, PodSetGroup group, PlacedSet old, PlacedSet new):

@@ -16,6 +16,7 @@ cdef class FitCounts:
     cdef readonly PodKind kind
     cdef readonly PodKind leader  # or None
     cdef readonly object node_filter
+    cdef readonly object leader_filter  # `node_filter`, unless the leader has its own
     cdef readonly object units
     cdef readonly object table  # int32 (1, 2 or 5, domains): pods, slices, pods_led, slices_led, leader
     cdef object demand
@@ -23,6 +24,7 @@ cdef class FitCounts:
     cdef object losses
     cdef object present
     cdef object excluded
+    cdef object leader_excluded
 
     cdef int point(self) except -1
     cdef int allocate(self, Tree tree, bint packing) except -1
@@ -32,6 +34,9 @@ cdef class FitCounts:
 cdef class Solver:
     cdef NodeUsage usage
     cdef bint least_free
+    # Improvements on Kueue, to be set before the first placement.
+    cdef public bint leader_own_nodes  # a leader goes by its own selector, affinity and tolerations, not its workers'
+    cdef public bint reorders_sets     # a pod set that finds no room is tried before the others
     cdef Kernel choose
     cdef Kernel balance  # NULL unless balanced placement is on
     cdef readonly Packer packer  # None unless packing is on

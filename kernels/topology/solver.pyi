@@ -16,6 +16,7 @@ class FitCounts:
     kind: PodKind
     leader: PodKind | None
     node_filter: NodeFilter
+    leader_filter: NodeFilter
     units: NDArray[np.int32]
     table: NDArray[np.int32]
 
@@ -24,6 +25,8 @@ class Packer(Protocol):
 
 class Solver:
     packer: Packer | None
+    leader_own_nodes: bool
+    reorders_sets: bool
     def __init__(self, usage: NodeUsage, balanced: bool, least_free: bool, packing: bool) -> None: ...
     def counted(
         self, tree: Tree, plane: int, kind: PodKind, leader: PodKind | None, within: tuple[str, ...] | None

@@ -48,7 +48,7 @@ cdef class FitCounts:
         n_rows = 5 if self.view.led else 2 if self.view.sliced else 1
         self.table = np.empty((n_rows, view.first_leaf + tree.stride), np.int32)
         self.present = np.empty(view.n_chunks, np.int32)
-        self.excluded = self.node_filter.excluded
+        self.excluded, self.leader_excluded = self.node_filter.excluded, self.leader_filter.excluded
         self.epoch, self.view.seen, self.view.scored_in = tree.epoch, -1, -1
         cdef dict beside = {} if self.leader is None else self.leader.devices
         if tree.by_host and (self.kind.devices or beside):
@@ -75,19 +75,28 @@ cdef class FitCounts:
             self.view.leader = Span(table.address + 16 * width, width)
         self.view.demand, self.view.units = span_of(self.demand), span_of(self.units)
         self.view.excluded, self.view.present = span_of(self.excluded), span_of(self.present)
+        self.view.leader_excluded = span_of(self.leader_excluded)
         return 0
 
     cdef FitCounts copy(self):
         """Counts that a kernel may spoil."""
         cdef FitCounts copy = FitCounts.__new__(FitCounts)
         copy.view, copy.demand, copy.units, copy.excluded = self.view, self.demand, self.units, self.excluded
-        copy.devices = self.devices
+        copy.devices, copy.leader_excluded = self.devices, self.leader_excluded
         copy.table, copy.present = self.table.copy(), self.present.copy()
         copy.point()
         return copy
 
 
-cdef FitCounts _new_counts(NodeUsage usage, Tree tree, PodKind kind, PodKind leader):
+cdef object _filter_for(Tree tree, PodKind kind):
+    node_filter = tree.filters.get(kind.constraints)
+    if node_filter is None:
+        node_filter = tree.filters[kind.constraints] = NodeFilter(tree, kind.pod_set)
+    return node_filter
+
+
+cdef FitCounts _new_counts(Solver solver, Tree tree, PodKind kind, PodKind leader):
+    cdef NodeUsage usage = solver.usage
     cdef FitCounts counts = FitCounts.__new__(FitCounts)
     cdef dict beside = {} if leader is None else leader.amounts
     counts.kind, counts.leader = kind, leader
@@ -100,9 +109,9 @@ cdef FitCounts _new_counts(NodeUsage usage, Tree tree, PodKind kind, PodKind lea
         counts.units[: counts.view.slice_level + 1] = size
     counts.view.led = leader is not None
     counts.view.sliced = counts.view.led or len(kind.slices) > 0
-    counts.node_filter = tree.filters.get(kind.constraints)
-    if counts.node_filter is None:
-        counts.node_filter = tree.filters[kind.constraints] = NodeFilter(tree, kind.pod_set)
+    counts.node_filter = counts.leader_filter = _filter_for(tree, kind)
+    if leader is not None and solver.leader_own_nodes:
+        counts.leader_filter = _filter_for(tree, leader)
     return counts
 
 
@@ -115,8 +124,9 @@ cdef FitCounts _confined(FitCounts counts, Tree tree, tuple within):
         return counts
     cdef FitCounts copy = counts.copy()
     start, stop = bisect_left(tree.leaves, within, key=key), bisect_right(tree.leaves, within, key=key)
-    copy.excluded = np.ones_like(counts.excluded)
+    copy.excluded, copy.leader_excluded = np.ones((2, len(counts.excluded)), np.int32)
     copy.excluded[start:stop] = counts.excluded[start:stop]
+    copy.leader_excluded[start:stop] = counts.leader_excluded[start:stop]
     copy.view.seen = -1
     copy.point()
     return copy
@@ -155,7 +165,7 @@ cdef class Solver:
         key = kind if leader is None else (kind, leader)
         cdef FitCounts counts = <FitCounts>fit_counts.get(key)
         if counts is None:
-            counts = _new_counts(self.usage, tree, kind, leader)
+            counts = _new_counts(self, tree, kind, leader)
             while len(fit_counts) >= max(MIN_KINDS, min(MAX_KINDS, MAX_COUNTED // tree.stride)):
                 del fit_counts[next(iter(fit_counts))]
             fit_counts[key] = counts

@@ -59,6 +59,7 @@ cdef struct FitView:
     Span devices         # int64: for each resource of devices a worker's amount, the leader's, n, and n rows
     Span units           # int32 (depth + 1,): the pods in a slice at each level
     Span excluded          # int32 (n_chunks * CHUNK,): nonzero where the pods may not go
+    Span leader_excluded  # likewise for the leader; the same memory, unless it has constraints of its own
     Span present         # int32 (n_chunks,): bit min(n, 31) is set if a leaf of the chunk takes n slices
     # int32 (first_leaf + n_chunks * CHUNK,) each.
     Span pods

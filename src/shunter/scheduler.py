@@ -149,7 +149,7 @@ class Scheduler(ReportCalls):
     def fail_node(self, name: str) -> Decisions:
         """Remove a node that has failed. The next cycle moves its pods elsewhere, or evicts their workloads.
 
-        Returns the evictions of those that had already lost another node.
+        Returns the evictions of those that had already lost another node, unless `repair-many-nodes` is on.
         """
         node = self._catalog.remove(Node, checked("name", text, name))
         return requests.fail_host(self._store, node.labels.get(HOSTNAME, node.name))

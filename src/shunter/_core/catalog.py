@@ -130,6 +130,8 @@ class Catalog:
                 devices=tuple(self.config.devices),
                 packing=self.config.packing is not None,
             )
+            placer.solver.leader_own_nodes = "leader-own-nodes" in self.config.improvements
+            placer.solver.reorders_sets = "fit-sets-together" in self.config.improvements
             for node in self.objects[Node].values():
                 placer.set_node(node)
             for pod in self.objects[Pod].values():

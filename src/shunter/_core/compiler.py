@@ -73,7 +73,8 @@ def compile_checks(
 def compile_flavor(flavor: ResourceFlavor, placer: "NodePlacer | None" = None) -> Flavor:
     """`placer` is given if the flavor has a topology."""
     placer_id = -1 if placer is None else placer.flavor_id(flavor.name)
-    return Flavor(flavor.name, bool(flavor.node_taints), placer_id, partial(_verdicts, flavor, placer))
+    judge = partial(_verdicts, flavor, placer)
+    return Flavor(flavor.name, dict(flavor.node_labels), bool(flavor.node_taints), placer_id, judge)
 
 
 def _verdicts(flavor: ResourceFlavor, placer: "NodePlacer | None", pod_sets: Sequence[PodSet]) -> list[Verdict]:

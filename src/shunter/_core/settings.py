@@ -10,7 +10,9 @@ from shunter._kernels.cycle.cycle import Cycle
 from shunter._kernels.cycle.heads import HeadOrder
 from shunter._kernels.cycle.tournament import Tournament
 from shunter._kernels.preempt.classical import ClassicalSearch
+from shunter._kernels.preempt.clearing import Clearing
 from shunter._kernels.preempt.fair import FairSearch
+from shunter._kernels.preempt.stopping import Patience
 from shunter._kernels.state.queues import Reach, Strategy
 from shunter._kernels.state.store import Store
 from shunter._kernels.state.usage import UsageMeter
@@ -89,6 +91,9 @@ def new_cycle(config: Config) -> Cycle:
     rules = _rules_of(config)
     meter = _meter_of(config.usage_sharing, config.devices) if config.usage_sharing else None
     store = Store(rules, _readiness_of(config), meter, partial(compile_shape, config))
-    if config.fair_sharing is None:
-        return Cycle(store, HeadOrder(), ClassicalSearch(rules))
-    return Cycle(store, Tournament(rules), FairSearch(rules))
+    search = ClassicalSearch(rules) if config.fair_sharing is None else FairSearch(rules)
+    if rules["evict_for_nodes"] or rules["reclaim_by_domain"]:
+        search.clearing = Clearing()
+    if rules["await_stopping"]:
+        search.patience = Patience(store)
+    return Cycle(store, HeadOrder() if config.fair_sharing is None else Tournament(rules), search)

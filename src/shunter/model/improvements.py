@@ -21,7 +21,18 @@ OF_VERSION_1 = (
 )
 """What "all" means in an event log of version 1."""
 
-IMPROVEMENTS: tuple[str, ...] = (*OF_VERSION_1, "evict-on-retry", "wake-what-fits")
+IMPROVEMENTS: tuple[str, ...] = (
+    *OF_VERSION_1,
+    "evict-on-retry",
+    "wake-what-fits",
+    "evict-for-nodes",
+    "reclaim-by-domain",
+    "await-stopping",
+    "fit-sets-together",
+    "match-flavor-labels",
+    "leader-own-nodes",
+    "repair-many-nodes",
+)
 
 PREREQUISITES = {"start-as-claimed": "hold-for-preemptor"}
 

@@ -1,0 +1,3 @@
+from shunter._kernels.preempt.search import Refiner
+
+class Clearing(Refiner): ...

@@ -23,7 +23,9 @@ QUEUE = ClusterQueue("q", {"gpu": 4})
 
 
 def reserved(config=None, checks=("budget",)):
-    scheduler = scheduler_with(*map(AdmissionCheck, checks), ClusterQueue("q", {"gpu": 4}, checks=checks), config=config)
+    scheduler = scheduler_with(
+        *map(AdmissionCheck, checks), ClusterQueue("q", {"gpu": 4}, checks=checks), config=config
+    )
     scheduler.submit(job("a", "q", 4))
     decisions = scheduler.settle(0)
     assert (keys_of(decisions.reserved), decisions.admitted) == (["a"], [])

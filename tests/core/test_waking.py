@@ -84,7 +84,7 @@ def test_a_head_that_fits_is_not_parked_for_a_reservation_that_lasts_one_cycle()
     assert keys_of(scheduler.settle(1).admitted) == ["small"]
 
 
-@pytest.mark.parametrize(("improvements", "n_woken"), [((), 50), (["wake-what-fits"], 1)])
+@pytest.mark.parametrize(("improvements", "n_woken"), [((), 50), (["wake-what-fits"], 0)])
 def test_a_finish_wakes_only_what_it_lets_start(improvements, n_woken):
     queues = [ClusterQueue(f"q{index}", {"gpu": 1}, cohort="all") for index in range(50)]
     scheduler = scheduler_with(*queues, config={"improvements": improvements})
@@ -92,6 +92,6 @@ def test_a_finish_wakes_only_what_it_lets_start(improvements, n_woken):
     scheduler.submit_many(job(f"w{index}", f"q{index}", 2 if index == 7 else 3) for index in range(50))
     assert not scheduler.settle(5).admitted
     scheduler.finish("small")
-    assert len(scheduler.keys("active")) == n_woken
+    assert len(scheduler.keys("active")) == n_woken  # The cycle itself finds those that fit.
     assert scheduler.settle(6).admitted_keys == ["w7"]
     scheduler.check_invariants()

@@ -1,5 +1,9 @@
 """The improvements that find victims where Kueue finds none, or too many."""
 
+import random
+from collections import Counter
+from itertools import combinations
+
 import pytest
 from clusters import HOST, job, keys_of, racks, scheduler_with, start, victims_of
 
@@ -152,3 +156,43 @@ def test_the_victim_of_an_earlier_head_of_the_cycle_counts_as_stopping():
     assert keys_of(scheduler.settle(5).preempted) == ["big"]
     scheduler.release("big")
     assert sorted(keys_of(scheduler.settle(6).admitted)) == ["first", "second"]
+
+
+def could_reclaim(guests, quotas, count, required):
+    """Whether some guests can go, leaving their queues all of their nominal quota, so that the pods fit."""
+    for going in (each for n in range(len(guests) + 1) for each in combinations(guests, n)):
+        room, kept = Counter(), Counter()
+        for guest in guests:
+            _, queue, node, gpu = guest
+            room[node] += gpu * (guest in going)
+            kept[queue] += gpu * (guest not in going)
+        pods = Counter()
+        for node, gpu in room.items():
+            pods[node[:2] if required else None] += gpu // 4
+        if max(pods.values(), default=0) >= count and all(kept[queue] >= quota for queue, quota in quotas.items()):
+            return True
+    return False
+
+
+def reclaims(seed):
+    """On a random full cluster: whether a gang could get its nominal quota back, and whether it does."""
+    rng = random.Random(seed)
+    nodes = [f"r{rack}-n{index}" for rack in range(3) for index in range(2)]
+    pieces = [(node, gpu) for node in nodes for gpu in rng.choice([[4], [4], [2, 2]])]
+    rng.shuffle(pieces)
+    tenants = [(f"w{at}", rng.choice(["owner", "x", "x", "y"]), *piece) for at, piece in enumerate(pieces)]
+    held = {name: sum(gpu for _, queue, _, gpu in tenants if queue == name) for name in "xy"}
+    quotas = {name: max(0, gpu - rng.choice([0, 4, 4, 8])) for name, gpu in held.items()}
+    queues = [team(name, gpu) for name, gpu in {**quotas, "owner": 24 - sum(quotas.values())}.items()]
+    scheduler = cluster("all", *racks(2, 2, 2), *queues, fair=rng.random() < 0.5)
+    start(scheduler, *(on(node, key, queue, 9, gpu=gpu) for key, queue, node, gpu in tenants))
+    count, required = rng.choice([1, 2]), rng.random() < 0.7
+    guests = [each for each in tenants if each[1] != "owner"]
+    possible = could_reclaim(guests, quotas, count, required)
+    return possible, bool(evicted_for(scheduler, PodSet({"gpu": 4}, count, topology=RACK if required else None)))
+
+
+def test_nodes_are_reclaimed_wherever_trying_every_set_of_victims_finds_a_way():
+    outcomes = [reclaims(seed) for seed in range(150)]
+    assert sum(possible for possible, _ in outcomes) > 30
+    assert [seed for seed, (possible, done) in enumerate(outcomes) if possible and not done] == []

@@ -17,6 +17,7 @@ from shunter._kernels.preempt.eligibility cimport (
 from shunter._kernels.preempt.search cimport Refiner, VictimSearch
 from shunter._kernels.quota.tree cimport Account, Charge, TreeNode, lowest_common
 from shunter._kernels.state.attempts cimport RECLAMATION
+from shunter._kernels.state.queues cimport NOBODY
 from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.trial cimport put_back, remove, rollback
 
@@ -128,13 +129,15 @@ cdef class Clearing(Refiner):
         cdef VictimSearch search = self.search
         cdef list usual = [], wider = [], entitled = [], shielded = []
         cdef Candidate candidate
-        gather(search, search.preemptor.home.root, usual)
+        cdef TreeNode* home = search.preemptor.home
+        cdef TreeNode* top = home if search.preemptor.policy.within_cohort == NOBODY else home.root
+        gather(search, top, usual)
         if search.rules.reclaim_by_domain and self.clear_a_domain(usual):
             return True
         if not search.rules.evict_for_nodes:
             return False
         search.preemptor.for_nodes = True
-        gather(search, search.preemptor.home.root, wider)
+        gather(search, top, wider)
         for candidate in wider:
             (entitled if holds_borrowed(candidate) else shielded).append(candidate)
         known = {<size_t>candidate.holding for candidate in usual}

@@ -9,7 +9,7 @@ from shunter.hosts.ray import RayRunner, local_cluster
 
 def worker():
     token = shunter.job_token()
-    return f"pod {token.rank + 1} of {token.size} ran on node {token.node[:8]}"
+    return f"pod {token.rank + 1} of {token.size} ran on node {token.node}"
 
 
 queues = [shunter.ClusterQueue(team, {"cpu": cpus}, cohort="lab") for team, cpus in [("vision", 1), ("speech", 2)]]

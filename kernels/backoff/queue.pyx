@@ -93,9 +93,7 @@ cdef inline double to_time(ItemTable table, now) except? -1:
     cdef double seconds = to_double(now)
     if not isfinite(seconds):
         raise InvalidInputError(f"now must be a finite number of seconds, not {now!r}")
-    if seconds < table.now:
-        raise InvalidInputError(f"now must never decrease, but {now!r} follows {table.now!r}")
-    return seconds
+    return max(seconds, table.now)
 
 
 cdef inline int place_of(ItemTable table, int32_t slot) noexcept:

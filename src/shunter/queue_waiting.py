@@ -113,7 +113,7 @@ class _ClockedQueue(ABC):
         return f"<{type(self).__name__} {'closed' if self._closed else 'open'} {self._queue!r}>"
 
     def _change(self, call: Callable[[], None]) -> None:
-        with self._lock:  # The clock is read under the lock, or a slower thread could pass an earlier time.
+        with self._lock:
             call()
             self._rouse_one()
 

@@ -2,11 +2,14 @@
 
 import ipaddress
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import wait
 
 import pytest
 import ray
+import ray.autoscaler.sdk
 from job_control import PATIENCE, assert_nothing_is_held, state, teams, until
 
 from shunter import InvalidInputError, Node, PodSet, StateError, TopologyRequest
@@ -19,6 +22,21 @@ ONE_CPU = {"queue": "a", "requests": {"cpu": 1}}
 def test_a_runner_never_starts_ray_by_itself():
     with pytest.raises(StateError, match="not connected to Ray"):
         RayRunner()
+
+
+@pytest.mark.parametrize("name", ["ray_constants.ENABLE_RAY_CLUSTER", "node.Node.start_api_server"])
+def test_no_cluster_is_started_if_a_private_name_is_gone(monkeypatch, name):
+    monkeypatch.delattr(f"ray._private.{name}")
+    monkeypatch.setattr("ray.cluster_utils.Cluster", pytest.fail)
+    with pytest.raises(StateError, match=f"has no ray._private.{name}"), local_cluster():
+        pass
+
+
+@pytest.mark.parametrize("address", ["auto", "", "ray://127.0.0.1:1"])
+def test_only_a_local_address_can_be_joined(monkeypatch, address):
+    monkeypatch.setattr(ray, "init", pytest.fail)
+    with pytest.raises(InvalidInputError, match="join: expected"), local_cluster(join=address):
+        pass
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +89,33 @@ def test_ray_uses_only_loopback_and_has_no_api_server(cluster):
         address.ip.removeprefix("::ffff:") for each in sockets for address in (each.laddr, each.raddr) if address
     }
     assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses)
+
+
+JOINER = """
+import sys, ray, shunter
+from shunter.hosts.ray import RayRunner, local_cluster
+with local_cluster(join=sys.argv[1]), RayRunner([shunter.ClusterQueue("q", {"cpu": 1})]) as runner:
+    job = runner.submit(lambda: ray.get_runtime_context().get_node_id(), queue="q", requests={"cpu": 1})
+    print(job.result())
+"""
+
+
+def test_another_process_can_join_the_cluster_and_leaves_it_running(cluster):
+    output = subprocess.check_output([sys.executable, "-c", JOINER, cluster.address], text=True, timeout=PATIENCE)
+    assert output.split()[-1] in {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+
+
+def test_the_autoscaler_is_asked_for_what_the_quotas_would_admit(cluster, monkeypatch):
+    asked, request = [], ray.autoscaler.sdk.request_resources
+    monkeypatch.setattr(
+        ray.autoscaler.sdk, "request_resources", lambda bundles: asked.append(request(None, bundles) or bundles)
+    )
+    with RayRunner(teams("cpu", 10), levels=["rack"], autoscale=True) as runner:
+        too_large = PodSet({"cpu": 3}, count=2, topology=TopologyRequest(required="rack"))
+        futures = [runner.submit(int, queue="a", requests=too_large) for _ in range(5)]
+        until(lambda: asked[-1:] == [[{"CPU": 3}] * 6])
+        assert all(future.cancel() for future in futures)
+    assert asked[-1] == []
 
 
 def test_a_borrowing_gang_starts_whole_and_makes_way_for_the_owner(runner, tmp_path):

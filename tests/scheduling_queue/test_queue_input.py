@@ -13,7 +13,6 @@ BAD_CALLS = [
     ("add", ("new", 1.5, 9.0), "priority"),
     ("add", ("new", None, 9.0), "priority"),
     ("add", ("new", 0, math.nan), "now must be a finite number"),
-    ("add", ("new", 0, 4.0), "4.0 follows 5.0"),
     ("update", ("flying", "high"), "priority"),
     *[(name, (b"flying",), "key must be a string") for name in ("ungate", "delete", "done", "activate")],
     ("pop", (math.inf,), "finite"),
@@ -22,11 +21,9 @@ BAD_CALLS = [
     ("reject", ("flying", "gpu", 9.0), r"not one string; pass \['gpu'\]"),
     ("reject", ("flying", None, 9.0), "collection of strings"),
     ("reject", ("flying", ["gpu", 1], 9.0), "reason must be a string, not 1"),
-    ("reject", ("flying", ["gpu"], 4.0), "never decrease"),
     ("fail", ("flying", math.nan), "finite"),
     ("wake", ("gpu", 9.0), "not one string"),
     ("wake", (["gpu", None], 9.0), "reason must be a string"),
-    ("flush", (4.0,), "never decrease"),
 ]
 
 
@@ -48,7 +45,15 @@ def test_a_bad_call_raises_and_changes_nothing(queue, method, arguments, message
     assert queue.stats() == before
     queue.reject("flying", ["gpu"], 5.0)  # Neither has the clock moved, nor was a wake noted.
     assert queue.counts().unschedulable == 2
+    queue.delete("parked")
+    assert queue.next_deadline() == pytest.approx(305)
     queue.check_invariants()
+
+
+def test_a_clock_that_goes_back_stands_still(queue):
+    queue.fail("flying", 1.0)
+    assert queue.next_deadline() == 7  # The backoff of a second runs from 5, to the end of a whole second.
+    assert queue.pop(2.0) is None
 
 
 def test_update_of_an_unknown_key_raises(queue):

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from shunter import InvalidInputError, SchedulingQueue
+from shunter import SchedulingQueue
 
 
 class Payload:
@@ -154,8 +154,9 @@ def test_a_priority_that_moves_the_clock_as_it_is_read_cannot_turn_time_back():
             return 1
 
     queue = SchedulingQueue()
-    with pytest.raises(InvalidInputError, match="never decrease"):
-        queue.add("a", Priority(), 1.0)
+    queue.add("a", Priority(), 1.0)
+    queue.fail(queue.pop(1.0).key, 1.0)
+    assert queue.next_deadline() == 11
     queue.check_invariants()
 
 

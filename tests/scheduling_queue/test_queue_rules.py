@@ -187,4 +187,6 @@ def test_a_bad_limit_is_refused_and_leaves_the_clock(limit):
     queue = SchedulingQueue()
     with pytest.raises(ValueError, match="limit must be"):
         queue.wake(None, 9.0, limit=limit)
-    assert queue.pop(1.0) is None
+    queue.add("a", 0, 1.0)
+    queue.fail(queue.pop(1.0).key, 1.0)
+    assert queue.next_deadline() == 3

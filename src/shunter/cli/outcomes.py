@@ -1,14 +1,17 @@
 """Simulations on the terminal. Importing this module imports NumPy."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from textwrap import wrap
+from typing import Any
 
 from shunter import sim
 from shunter.cli.commands import tell
 from shunter.cli.console import console, print_json
+from shunter.model.frozen import EMPTY
 from shunter.model.wording import printable
 from shunter.sim import Result, tables
 from shunter.sim.units import format_duration, format_work, noun
@@ -38,13 +41,13 @@ def progress_bar(first_stage: str) -> Iterator[Callable[[str], Progress | None]]
         yield begin
 
 
-def single(result: Result, goal: float | None, seconds: float, as_json: bool) -> None:
-    summary = result.summary()
+def single(result: Result, goal: float | None, seconds: float, as_json: bool, more: Mapping[str, Any] = EMPTY) -> None:
+    summary = result.summary() | dict(more)
     met = goal is not None and summary["p95Wait"] < goal
     if as_json:
         print_json(summary if goal is None else summary | {"p95Under": goal, "p95IsUnder": met})
         return
-    _print_lines([tables.headline(result), tables.settings_line(result)])
+    print_lines([tables.headline(result), tables.settings_line(result)])
     _print_table(tables.queue_table(summary, narrow=True))
     unit = noun(result.resource)
     lines = [
@@ -54,31 +57,31 @@ def single(result: Result, goal: float | None, seconds: float, as_json: bool) ->
         f"Mean response {format_duration(summary['meanResponse'])}; "
         f"mean bounded slowdown {summary['meanBoundedSlowdown']:,.2f}.",
     ]
-    if summary["meanRecordedWait"] is not None:
-        lines.append(f"The trace recorded a mean wait of {format_duration(summary['meanRecordedWait'])}.")
     if "forecast" in summary:
         lines.append(tables.forecast_line(summary["forecast"]))
     if goal is not None:
         lines.append(f"The p95 wait is {'' if met else 'not '}under {format_duration(goal)}.")
     lines.append(f"Simulated in {seconds:.2f} s: {len(result) / seconds:,.0f} jobs a second.")
-    _print_lines([*lines, *tables.remarks(result)])
+    print_lines([*lines, *tables.remarks(result)])
 
 
-def comparison(outcomes: Mapping[str, Outcome], goal: float | None, as_json: bool) -> None:
+def comparison(
+    outcomes: Mapping[str, Outcome], goal: float | None, as_json: bool, more: Mapping[str, Any] = EMPTY
+) -> None:
     if as_json:
         variants = {
             name: outcome.summary() if isinstance(outcome, Result) else {"evictionLoop": str(outcome)}
             for name, outcome in outcomes.items()
         }
         answer = {} if goal is None else {"p95Under": goal, "firstUnder": first_within(outcomes, goal)}
-        print_json({"variants": variants, **answer})
+        print_json({"variants": variants, **answer, **more})
         return
     _print_table(tables.variant_table(outcomes))
     if by_queue := tables.variant_by_queue_table(outcomes):
         _print_table(by_queue)
-    _print_lines(line for remark in tables.comparison_remarks(outcomes) for line in remark.splitlines())
+    print_lines(line for remark in tables.comparison_remarks(outcomes) for line in remark.splitlines())
     if goal is not None:
-        _print_lines([tables.verdict(outcomes, goal)])
+        print_lines([tables.verdict(outcomes, goal)])
 
 
 def loop(error: sim.EvictionLoopError) -> None:
@@ -87,13 +90,22 @@ def loop(error: sim.EvictionLoopError) -> None:
     print(*map(printable, rest), sep="\n", file=sys.stderr)
 
 
-def write_report(results: Result | Mapping[str, Outcome], path: Path, goal: float | None = None) -> None:
+def write_report(
+    results: Result | Mapping[str, Outcome], path: Path, goal: float | None = None, notes: Sequence[str] = ()
+) -> None:
+    def noted(outcome: Outcome) -> Outcome:
+        return replace(outcome, notes=[*notes, *outcome.notes]) if isinstance(outcome, Result) else outcome
+
+    if isinstance(results, Result):
+        results = replace(results, notes=[*notes, *results.notes])
+    else:
+        results = {name: noted(outcome) for name, outcome in results.items()}
     with progress_bar("Drawing the report"):
         sim.write_report(results, path, p95_under=goal)
     tell("report", path)
 
 
-def _print_lines(lines: Iterable[str]) -> None:
+def print_lines(lines: Iterable[str]) -> None:
     output = console()
     for line in lines:
         output.print(printable(line), soft_wrap=True)
@@ -114,4 +126,4 @@ def _print_table(table: tables.TextTable) -> None:
         drawn.add_row(*map(printable, row))
     console().print(drawn)
     if table.caption:
-        _print_lines([table.caption])
+        print_lines([table.caption])

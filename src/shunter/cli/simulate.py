@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from shunter.cli import demo, forecast, init_cluster
-from shunter.cli.commands import SeveralValues
+from shunter.cli.commands import SeveralValues, tell
 from shunter.cli.dry_runs import load
 from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
 from shunter.cli.option_groups import option_groups
+from shunter.cli.studies import Study, StudyOptions
 from shunter.cli.trace_options import (
     QueueOptions,
     Text,
@@ -88,7 +89,7 @@ class VariantOptions:
     sweep: Annotated[Text, option("SETTING=VALUES", "Vary one option: capacity=256,512 or capacity=256..768:64.")] = (
         None
     )
-    p95_under: Annotated[Text, option("TIME", "Name the first variant whose p95 wait is below this.")] = None
+    p95_under: Annotated[Text, option("TIME", "A p95 wait to stay below, for the variants or for --find.")] = None
     workers: Annotated[int | None, option("N", "Processes for the variants. Default: one for each CPU.")] = None
     ray: Annotated[bool, typer.Option("--ray", help="Run on the Ray cluster at RAY_ADDRESS, or a local one.")] = False
 
@@ -125,6 +126,7 @@ def simulate(
     policies: PolicyOptions,
     delays: DelayOptions,
     varying: VariantOptions,
+    studying: StudyOptions,
     output: OutputOptions,
     reading: TraceOptions,
 ) -> None:
@@ -135,13 +137,14 @@ def simulate(
     from shunter import sim
     from shunter.cli import outcomes as show
     from shunter.sim.scenario import Scenario
-    from shunter.sim.variants import variants_of
+    from shunter.sim.variants import BASELINE, variants_of
 
     settings = settings_in(queues, placing, policies, delays) | {"forecast": output.forecast}
     variants, goal = variants_of(varying.compare or (), varying.sweep), varying.goal()
     for changes in variants.values():
         Scenario().changed(settings | changes)  # A typing error shouldn't have to wait for the trace.
     output.check(trace, *(placing.cluster or ()), *(placing.nodes or ()))
+    studying.check(goal)
     if varying.ray:
         check_extra("--ray", "ray", "ray")
     if access := access_of(context):
@@ -150,11 +153,14 @@ def simulate(
 
     with show.progress_bar("Reading") as bar:
         history = reading.load(trace)
+        study = Study(history, settings, variants)
+        study.prepare(studying, goal, bar, workers=varying.workers, ray=varying.ray)
         started, progress = time.perf_counter(), bar("Simulating")
         outcomes = sim.compare(
-            history, variants, workers=varying.workers, ray=varying.ray, progress=progress, **settings
+            history, variants, workers=varying.workers, ray=varying.ray, progress=progress, **study.settings
         )
         seconds = time.perf_counter() - started
+        study.judge(outcomes.get(BASELINE))
 
     results = outcomes if varying.compare or varying.sweep else next(iter(outcomes.values()))
     if isinstance(results, sim.EvictionLoopError):
@@ -164,10 +170,14 @@ def simulate(
     if output.jobs_csv:
         sim.write_jobs_csv(results, output.jobs_csv)
     if output.report:
-        show.write_report(results, output.report, goal)
+        show.write_report(results, output.report, goal, study.lines)
     if isinstance(results, sim.Result):
-        show.single(results, goal, seconds, output.as_json)
+        show.single(results, goal, seconds, output.as_json, study.figures)
     else:
-        show.comparison(results, goal, output.as_json)
+        show.comparison(results, goal, output.as_json, study.figures)
+    if not output.as_json:
+        show.print_lines(study.lines)
+    if study.warning:
+        tell("warning", study.warning)
     if not all(isinstance(outcome, sim.Result) for outcome in outcomes.values()):
         raise typer.Exit(EVICTION_LOOP)

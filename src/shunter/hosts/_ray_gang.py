@@ -55,7 +55,7 @@ def run_on_ray(run: Run, patience: float) -> list[Any] | Ending:
     if any(pod.node is None for pod in pods):
         raise StateError(f"job {run.key!r} was given no nodes; it has to request a resource that a queue covers")
     requests = {pod_set.name: pod_set.requests for pod_set in run.pod_sets}
-    bundles = [_bundle(requests[pod.pod_set]) for pod in pods]
+    bundles = [bundle_of(requests[pod.pod_set]) for pod in pods]
     group = ray.util.placement_group(bundles, bundle_label_selector=[{"ray.io/node-id": pod.node} for pod in pods])
     actors: list[Any] = []
     try:
@@ -83,7 +83,7 @@ def run_on_ray(run: Run, patience: float) -> list[Any] | Ending:
         ray.util.remove_placement_group(group)
 
 
-def _bundle(requests: Mapping[str, Amount]) -> dict[str, float]:
+def bundle_of(requests: Mapping[str, Amount]) -> dict[str, float]:
     return {RAY_NAMES.get(name, name): float(amount) for name, amount in requests.items() if amount}
 
 

@@ -13,6 +13,7 @@ from shunter.errors import InvalidInputError
 from shunter.hosts._checks import Check
 from shunter.hosts._family import KILL_SECONDS
 from shunter.hosts._local_ray import local_cluster
+from shunter.hosts._ray_demand import Demand
 from shunter.hosts._ray_gang import RAY_NAMES, NodeLostError, ray, require_connection, run_on_ray
 from shunter.hosts._runs import Ending, Run
 from shunter.hosts.runner import Duration, Runner
@@ -34,7 +35,8 @@ class RayRunner(Runner):
     """A `Runner` whose jobs run on the Ray cluster that this process is connected to.
 
     Ray's nodes are the topology, under their IDs. `levels` are the node labels that group them, widest first. A job
-    that is asked to stop is killed if it hasn't after `grace_period` seconds.
+    that is asked to stop is killed if it hasn't after `grace_period` seconds. With `autoscale`, Ray's autoscaler is
+    asked for room for all that the quotas would admit.
     """
 
     def __init__(
@@ -46,10 +48,12 @@ class RayRunner(Runner):
         improvements: Iterable[str] | str | None = None,
         grace_period: Duration = 10.0,
         checks: Mapping[str, Check] | None = None,
+        autoscale: bool = False,
     ) -> None:
         require_connection()
         labels = checked("levels", partial(validation.tuple_of, validation.name), levels)
         self._topology = Topology(_TOPOLOGY, [*(label for label in labels if label != HOSTNAME), HOSTNAME])
+        self._demand = Demand() if checked("autoscale", validation.flag, autoscale) else None
         self._nodes: dict[str, Node] = {}
         self._syncing = threading.Lock()  # So that an older list of nodes never follows a newer one.
         super().__init__(objects, config, improvements=improvements, grace_period=grace_period, checks=checks)
@@ -83,8 +87,12 @@ class RayRunner(Runner):
         while not ended.wait(_NODE_POLL_SECONDS) and ray.is_initialized():
             try:
                 self._sync_nodes()
+                if self._demand is not None:
+                    self._demand.follow(self._scheduler, self._lock)
             except Exception:
-                _log.exception("could not read Ray's nodes; trying again")
+                _log.exception("could not read Ray's nodes or ask for more; trying again")
+        if self._demand is not None and ray.is_initialized():
+            self._demand.request([])
 
     def _sync_nodes(self) -> None:
         with self._syncing:

@@ -83,7 +83,7 @@ class ResourceGroup(Model, frozen=True):
         return tuple(next(iter(self.flavors.values())))
 
 
-QuotaLike = Quotas | Mapping[str, Quotas] | ResourceGroup | Sequence[ResourceGroup]
+QuotaLike = Mapping[str, AmountLike | Quota | Quotas] | ResourceGroup | Sequence[ResourceGroup]
 """Amounts by resource; the same by flavor, where flavors with the same resources form a group; or the groups."""
 
 

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from shunter.sim._team_limits import TeamLimits
 from shunter.sim._trace import Floats
 
-__all__ = ["Conditions", "TeamLimits", "Windows"]
-
 
 class Windows(Protocol):
     """The times at which some jobs may start. One that still waits when its window closes waits for the next."""

@@ -23,7 +23,7 @@ def test_bulk_calls_decide_as_single_ones(seed):
     bulk, single = (scheduler_with(*objects, config=config) for _ in range(2))
     for now in range(4):
         workloads = [random_workload(rng, f"w{now}-{index}") for index in range(10)]
-        ending = [key for key in single.keys() if rng.random() < 0.3]
+        ending = [key for key in sorted(single.keys()) if rng.random() < 0.3]
         bulk.submit_many(iter(workloads))
         bulk.finish_many(ending)
         for workload in workloads:

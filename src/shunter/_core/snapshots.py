@@ -105,7 +105,7 @@ def fill(catalog: Catalog, state: State) -> None:
         for thing in state.objects:
             catalog.apply(thing)
         restorer = Restorer(catalog.cycle, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
-        copier = state.source and Copier(state.source, catalog.store, catalog.queue_named)
+        copier = Copier(state.source, catalog.store, catalog.queue_named) if state.source else None
         restorer.restore(state.store, state.workloads, catalog.cohorts, state.orders, copier)
         restore_placement(catalog, state.store, state.pod_sets)
     except (ShunterError, ValueError, LookupError, OverflowError) as error:

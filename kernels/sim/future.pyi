@@ -3,6 +3,8 @@ from shunter._kernels.sim.delays import Delays
 from shunter._kernels.sim.loop import EventLoop
 from shunter._kernels.sim.run_times import RunTimes
 
+def empty(core: Core) -> None: ...
+
 class Future(EventLoop):
     guessed: bool
     blind: bool

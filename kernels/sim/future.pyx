@@ -8,7 +8,7 @@ from shunter._kernels.core cimport Core
 from shunter._kernels.sim.loop cimport EventLoop, key_of
 from shunter._kernels.sim.run_times cimport Chance, RunTimes
 from shunter._kernels.state.admissions cimport Eviction
-from shunter._kernels.state.lifecycle cimport forget, release
+from shunter._kernels.state.lifecycle cimport finish, forget, release
 from shunter._kernels.state.workloads cimport RESERVED, STOPPING, Slot, is_running, is_supervised
 
 from heapq import heappop, heappush
@@ -17,6 +17,18 @@ from shunter._kernels.state.controllers import report_ready
 
 cdef enum:
     LOOP_EVICTIONS = 50  # for each workload, while nothing arrives or ends
+
+
+def empty(Core core not None):
+    """Forget every workload, and which kinds were found not to fit."""
+    core.enter()
+    try:
+        for slot in core._store.table.all_slots():
+            forget(core._store, <Slot>slot, False)
+        core._store.waiting.wake(None)
+        core._store.waiting.apply_wakes()
+    finally:
+        core.leave()
 
 
 @cython.final
@@ -171,7 +183,7 @@ cdef class Future(EventLoop):
 
     cdef int ended(self, Slot slot) except -1:
         self.evictions = 0
-        return forget(self.store, slot, True)
+        return finish(self.store, slot)
 
     cdef int restless(self) except -1:
         self.looped = self.over = True

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from shunter._kernels.core cimport Core
 from shunter._kernels.sim.loop cimport EventLoop, Jobs, key_of
 from shunter._kernels.state.admissions cimport Decisions, Eviction
-from shunter._kernels.state.lifecycle cimport forget, release
+from shunter._kernels.state.lifecycle cimport finish, forget, release
 from shunter._kernels.state.workloads cimport Slot
 
 import numpy as np
@@ -138,7 +138,7 @@ cdef class Replay(EventLoop):
 
     cdef int report_end(self, Slot slot) except -1:
         cdef int32_t job = self.tenants[slot.index].job
-        forget(self.store, slot, True)
+        finish(self.store, slot)
         if self.gated:
             self.on_ended(job)
         return 0

@@ -23,6 +23,7 @@ from shunter import (
     Workload,
     simulate,
 )
+from shunter.forecast.forks import Forks
 from shunter.sim import _forecasts, write_report
 
 
@@ -205,6 +206,21 @@ def test_the_future_changes_no_earlier_forecast(strategy, limits):
     assert (first.forecast_wait[:120] > 0).sum() > 30 and first.start.tolist() != second.start[:150].tolist()
     np.testing.assert_array_equal(first.forecast_wait[:120], second.forecast_wait[:120])
     np.testing.assert_array_equal(first.forecast_wait_p90[:120], second.forecast_wait_p90[:120])
+
+
+@pytest.mark.parametrize("options", [{}, {"preemption": "all", "stop_time": 20, "improvements": "all"}])
+def test_a_fork_that_is_filled_anew_is_as_good_as_a_fresh_one(monkeypatch, options):
+    trace, make = jobs(*random_rows(0, 0, 60, 2)), Forks.make
+
+    def checked(self, used, objects):
+        (fork := make(self, used, objects)).check_invariants()
+        return fork
+
+    monkeypatch.setattr(Forks, "make", checked)
+    reused = simulate(trace, capacity=8, forecast=True, **options)
+    monkeypatch.setattr(Forks, "make", lambda self, used, objects: make(self, None, []))
+    fresh = simulate(trace, capacity=8, forecast=True, **options)
+    np.testing.assert_array_equal(reused.forecast_wait_p90, fresh.forecast_wait_p90)
 
 
 def test_a_burst_shares_its_futures(monkeypatch):

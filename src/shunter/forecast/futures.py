@@ -13,6 +13,7 @@ from shunter._kernels.sim.delays import Delays
 from shunter._kernels.sim.future import Future
 from shunter._kernels.sim.loop import Jobs
 from shunter._kernels.sim.run_times import RunTimes
+from shunter.forecast.forks import Forks
 from shunter.model.workloads import Workload
 from shunter.scheduler import Scheduler
 
@@ -51,7 +52,8 @@ class Outlook(NamedTuple):
 
 class World(NamedTuple):
     future: Future
-    fork: Scheduler
+    fork: Scheduler | None
+    objects: list[object]  # that the fork has
 
 
 class Futures:
@@ -75,19 +77,17 @@ class Futures:
 
         The worlds go into `kept`, if there is such a list, for `follow`.
         """
-        ends = []
+        ends, forks = [], Forks(self._scheduler)
         for run, lag in enumerate(_lags(self._submit, n_past, now, runs)):
-            world = future, fork = self._world()
+            future, used, objects = self.spare.pop() if self.spare else World(self._new_future(), None, [])
+            fork = forks.make(used, objects)
             arrivals = range(bisect_right(self._submit, now - lag, 0, n_past), n_past)
             pace = (2 * run + 1) / runs - 1
             ends.append(_end(future, future.run(fork, now, keys, hash((seed, run)) % 2**64, pace, arrivals, lag)))
-            (self.spare if kept is None else kept).append(world)
+            (self.spare if kept is None else kept).append(World(future, fork, forks.objects))
             if not (future.guessed or lag):
                 break
         return _outlook(ends)
-
-    def _world(self) -> World:
-        return World(self.spare.pop().future if self.spare else self._new_future(), self._scheduler.fork())
 
 
 def runs_within(work: int, n_workloads: int) -> int:
@@ -97,7 +97,7 @@ def runs_within(work: int, n_workloads: int) -> int:
 
 def follow(worlds: Sequence[World], job: int) -> Outlook:
     """When a job starts that stands right behind the one that these worlds were last asked about."""
-    return _outlook([_end(future, future.follow(job)) for future, _ in worlds])
+    return _outlook([_end(future, future.follow(job)) for future, _, _ in worlds])
 
 
 def _end(future: Future, starts: list[float]) -> tuple[list[float], bool, bool, bool]:

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from bisect import bisect_right
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,6 +65,52 @@ def drive(scheduler, arrivals, run_ms, tick_ms):
         now += tick_ms
     totals = dict(zip(TOTALS, (admissions, preemptions, admission_ms_sum, now), strict=True))
     return totals | {"waitMsSum": wait_ms_sum, "seconds": time.process_time() - started}
+
+
+def drive_in_bulk(scheduler, arrivals, run_ms, tick_ms):
+    """The same, with one call a tick for all that ends and one for all that arrives."""
+    times, workloads = zip(*reversed(arrivals), strict=True)
+    run_ticks = {key: max(1, -(-ms // tick_ms)) for key, ms in run_ms.items()}
+    ends, evicted = defaultdict(list), {}
+    left, epoch = len(arrivals), EPOCH.timestamp()
+    tick = arrived = admissions = preemptions = admission_ms_sum = 0
+    started = time.process_time()
+    while left:
+        now = tick * tick_ms
+        if ending := ends.pop(tick, None):
+            if evicted and not evicted.keys().isdisjoint(ending):
+                ending = [key for key in ending if key not in evicted or not cancel(evicted, key)]
+            scheduler.finish_many(ending)
+            left -= len(ending)
+        if (due := bisect_right(times, now, arrived)) > arrived:
+            scheduler.submit_many(workloads[arrived:due])
+            arrived = due
+        seconds = epoch + now / 1000
+        for _ in range(CYCLES_PER_TICK):
+            if not scheduler.ready:
+                break
+            decisions = scheduler.cycle(seconds)
+            for key in (keys := decisions.admitted_keys):
+                ends[tick + run_ticks[key]].append(key)
+            admissions += len(keys)
+            admission_ms_sum += now * len(keys)
+            for victim in decisions.preempted:
+                key = victim.key
+                evicted[key] = evicted.get(key, 0) + 1
+                scheduler.release(key)
+                preemptions += 1
+        if left and not (ends or arrived < len(times) or scheduler.ready):
+            raise RuntimeError(f"{left} workloads are stuck on an empty cluster")
+        tick += 1
+    totals = dict(zip(TOTALS, (admissions, preemptions, admission_ms_sum, tick * tick_ms), strict=True))
+    return totals | {"seconds": time.process_time() - started}
+
+
+def cancel(evicted, key):
+    """A workload's runs are equally long, so the first of its ends to come is that of a run that was evicted."""
+    if (count := evicted.pop(key)) > 1:
+        evicted[key] = count - 1
+    return True
 
 
 class PeerError(Exception):

@@ -5,6 +5,7 @@ from itertools import count
 from scenarios import HOST
 
 from shunter import (
+    AdmissionCheck,
     ClusterQueue,
     Cohort,
     LocalQueue,
@@ -40,7 +41,15 @@ class FullCluster:
         ]
         entrances = [LocalQueue(queue.name, queue.name, queue.name) for queue in self.queues]
         fabric = [Topology("fabric", ["rack", HOST])] * on_nodes
-        for thing in [self.flavor, *fabric, *self.nodes, *self.cohorts, *self.queues, *entrances]:
+        for thing in [
+            self.flavor,
+            AdmissionCheck("budget"),
+            *fabric,
+            *self.nodes,
+            *self.cohorts,
+            *self.queues,
+            *entrances,
+        ]:
             self.scheduler.apply(thing)
         for _ in ("running", "waiting"):
             for queue in self.queues:

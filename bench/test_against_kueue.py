@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from driver import TOTALS, PeerError, Stopwatch, drive, mean_wait_seconds, prepare, run_peer
+from driver import TOTALS, PeerError, Stopwatch, drive, drive_in_bulk, mean_wait_seconds, prepare, run_peer
 from scenarios import SCENARIOS
 
 RECORDED = json.loads(Path(__file__).with_name("kueue.json").read_text())
@@ -43,12 +43,22 @@ def test_throughput(name, benchmark, add_row, pytestconfig):
         peer = run_peer(command, scenario) if command else RECORDED[name]
     except (PeerError, OSError) as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
-    ours = benchmark.pedantic(drive, setup=lambda: (prepare(scenario), {}), rounds=5)
+    in_bulk = []
+
+    def setup():  # The two drivers take turns, so that a slow spell of the machine falls on both.
+        in_bulk.append(drive_in_bulk(*prepare(scenario)))
+        return prepare(scenario), {}
+
+    ours = benchmark.pedantic(drive, setup=setup, rounds=5)
+    assert all(ours[total] == in_bulk[0][total] for total in TOTALS)
     seconds = benchmark.stats["median"] if benchmark.stats else ours["seconds"]
+    bulk_seconds = statistics.median(run["seconds"] for run in in_bulk)
     same = all(ours[total] == peer[total] for total in TOTALS)
     title = "Beside the peer, in the same run" if command else "Beside Kueue's recorded times (ratios are estimates)"
-    row = {"scenario": name, "shunter s": f"{seconds:.3f}", "peer s": f"{peer['seconds']:.3g}"}
-    add_row(title, row | {"ratio": times(peer["seconds"] / seconds), "same decisions": "yes" if same else "NO"})
+    row = {"scenario": name, "peer s": f"{peer['seconds']:.3g}"}
+    row |= {"single calls s": f"{seconds:.3f}", "ratio": times(peer["seconds"] / seconds)}
+    row |= {"in bulk s": f"{bulk_seconds:.3f}", "ratio in bulk": times(peer["seconds"] / bulk_seconds)}
+    add_row(title, row | {"same decisions": "yes" if same else "NO"})
     for side, totals in () if same else [("shunter", ours), ("peer", peer)]:
         add_row("Where the decisions differ", {"scenario": name, "by": side} | outcome(totals, scenario))
     assert same or command
@@ -82,7 +92,7 @@ def test_improvements(name, benchmark, add_row):
 class Echo:
     """Answers as a scheduler did, at next to no cost, so that what is left is the driver's own time."""
 
-    submit = finish = release = staticmethod(id)
+    submit = finish = submit_many = finish_many = release = staticmethod(id)
 
     def __init__(self, readiness, decisions):
         self._next_ready, self._next_decisions = iter(readiness).__next__, iter(decisions).__next__
@@ -100,7 +110,9 @@ class Witness:
 
     def __init__(self, scheduler):
         self.scheduler, self.readiness, self.decisions = scheduler, [], []
-        self.submit, self.finish, self.release = scheduler.submit, scheduler.finish, scheduler.release
+
+    def __getattr__(self, name):
+        return getattr(self.scheduler, name)
 
     @property
     def ready(self):
@@ -115,9 +127,12 @@ class Witness:
 @pytest.mark.benchmark(group="scenarios, the driver alone", timer=time.process_time)
 def test_the_driver_alone(name, benchmark, add_row):
     scheduler, arrivals, *rest = prepare(scenario_named(name))
-    witness, runs = Witness(scheduler), []
+    witness = Witness(scheduler)
     drive(witness, list(arrivals), *rest)
-    benchmark.pedantic(
-        lambda: runs.append(drive(Echo(witness.readiness, witness.decisions), list(arrivals), *rest)), rounds=5
-    )
-    add_row("The driver alone", {"scenario": name, "s": f"{statistics.median(run['seconds'] for run in runs):.3f}"})
+
+    def seconds_of(driver):
+        echoes = [Echo(witness.readiness, witness.decisions) for _ in range(5)]
+        return f"{statistics.median(driver(echo, list(arrivals), *rest)['seconds'] for echo in echoes):.3f}"
+
+    row = {"scenario": name, "single calls s": benchmark.pedantic(seconds_of, [drive])}
+    add_row("The driver alone", row | {"in bulk s": seconds_of(drive_in_bulk)})

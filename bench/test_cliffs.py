@@ -12,6 +12,7 @@ from scenarios import RECLAIM, manifest, pod_set, queue
 from shunter import ClusterQueue, Cohort, PodSet, ResourceFlavor, Scheduler, Workload, simulate
 
 FAIR = {"fairSharing": {}}
+WAKING = {"improvements": "wake-what-fits"}
 ONE_GPU = (PodSet({"gpu": 1}),)
 
 
@@ -88,6 +89,22 @@ def update_after_churn(n_flavors):
     return seconds_of(use_new_flavors, range(n_flavors, n_flavors + 50)) / 50
 
 
+def finish_among_backlogged_queues(n_queues):
+    scheduler = reclaiming_queues(n_queues, WAKING)
+    scheduler.settle(0)
+    return seconds_a_finish(scheduler, 51)
+
+
+def finish_among_parked_shapes(n_shapes):
+    """They differ in memory, and all wait for a GPU."""
+    scheduler = Scheduler(WAKING)
+    scheduler.apply(ClusterQueue("q", {"gpu": 64, "memory": 2**50}))
+    for index in range(64 + n_shapes):
+        scheduler.submit(Workload(f"w{index}", "q", {"gpu": 1, "memory": 1 + index}))
+    scheduler.settle(0)
+    return seconds_a_finish(scheduler, 51)
+
+
 # The smaller size, the larger, and the seconds at a size.
 CASES = {
     "a finish among full, reclaiming queues": (200, 2000, finish_among_queues),
@@ -96,6 +113,8 @@ CASES = {
     "a finish among hopeless preemptors": (400, 4000, finish_among_hopeless_preemptors),
     "releasing victims, settling after each": (300, 3000, release_victims),
     "a queue update after flavors came and went": (300, 3000, update_after_churn),
+    "with wake-what-fits, a finish among backlogged queues": (100, 10_000, finish_among_backlogged_queues),
+    "the same among parked shapes": (1000, 100_000, finish_among_parked_shapes),
 }
 
 

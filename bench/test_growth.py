@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from pressure import FullCluster, node
 
 from shunter import (
+    AdmissionCheck,
     Limit,
     LimitRange,
     LocalQueue,
@@ -88,6 +89,15 @@ def _(cluster, scheduler, timed):
     scheduler.delete(job.key)
 
 
+@operation("submit_many, submit_columns")
+def _(cluster, scheduler, timed):
+    job = cluster.new_job()
+    with timed():
+        scheduler.submit_many([job])
+        scheduler.submit_columns(job, ["row"])
+    scheduler.finish_many([job.key, "row"])
+
+
 @operation("submit, settle, which preempts", TREE)
 def _(cluster, scheduler, timed):
     job = cluster.new_job(priority=1)
@@ -102,6 +112,7 @@ def _(cluster, scheduler, timed):
 
 call_on("running", "finish, settle", lambda s, key: (s.finish(key), s.settle(0.0)), (*TREE, "workloads"))
 call_on("running", "finish", Scheduler.finish)
+call_on("running", "finish_many", lambda s, key: s.finish_many([key]))
 call_on("waiting", "delete", Scheduler.delete)
 call_on("waiting", "update, waiting", lambda s, key: s.update(key, priority=-1))
 call_on("running", "update, running", lambda s, key: s.update(key, priority=1))
@@ -111,6 +122,9 @@ call_on("running", "evict", Scheduler.evict)
 call_on("stopping", "release", Scheduler.release)
 call_on("stopping", "eviction_failed", Scheduler.eviction_failed)
 call_on("running", "admission_failed", Scheduler.admission_failed)
+
+call_on("running", "report_ready", lambda s, key: s.report_ready(key, 0.0))
+call_on("running", "report_check", lambda s, key: s.report_check(key, "budget", "Ready", 0.0))
 
 change_and_back("apply a queue", lambda c: (replace(c.queues[0], quota={"f": {"gpu": 1, "memory": 1}}), c.queues[0]))
 change_and_back("add and remove a queue", lambda c: (replace(c.queues[0], name="new"), None))
@@ -123,6 +137,7 @@ change_and_back(
     "add and remove a LimitRange", lambda c: (LimitRange("r", "q0", [Limit(max={"gpu": 1})]), None), OWN_QUEUE
 )
 change_and_back("add and remove a priority class", lambda c: (WorkloadPriorityClass("new", 1), None))
+change_and_back("add and remove a check", lambda c: (AdmissionCheck("new"), None))
 change_and_back("cordon a node", lambda c: (node(0, unschedulable=True), node(0)), only=["nodes"])
 change_and_back("add and remove a node", lambda c: (node(10**6), None), only=["nodes"])
 change_and_back("add and remove a pod", lambda c: (Pod("p", "n0", {"memory": 1}), None), only=["nodes"])
@@ -138,10 +153,10 @@ def _(cluster, scheduler, timed):
 
 question("cycle, with nothing new", lambda s, key: s.cycle(0.0))
 question("state, workload, admission", lambda s, key: (s.state(key), s.workload(key), s.admission(key)))
-question("next_deadline", lambda s, key: s.next_deadline())
+question("workload_status, next_deadline", lambda s, key: (s.workload_status(key), s.next_deadline()))
 question("explain", Scheduler.explain, (*TREE, "nodes"))
 question("queue_status", lambda s, key: s.queue_status("q0"))
-question("cohort_status", lambda s, key: s.cohort_status("c0"))
+question("cohort_status", lambda s, key: s.cohort_status("c0"), TREE)
 question("pending, running", lambda s, key: (s.pending("q0"), s.running("q0")), OWN_QUEUE)
 question("keys, objects, cohorts", lambda s, key: (s.keys("parked"), s.objects("ClusterQueue"), s.cohorts()), ALL)
 question("snapshot", lambda s, key: s.snapshot(), ALL)

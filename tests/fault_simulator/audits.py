@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
+import shunter
 from fault_simulator import limits
-from shunter import Scheduler, ShunterError
+from shunter import Node, Scheduler, ShunterError
 
 NEWS = ["admitted", "preempted", "evicted", "replaced", "reserved", "unreserved", "deactivated"]
 MOST_CYCLES = 2000
@@ -69,6 +70,25 @@ def idle_means_idle(host, now):
     if not ready and (deadline is None or deadline > now):
         told = [getattr(decisions, name, None) for name in NEWS]
         assert not any(told), f"it was not ready, and yet a cycle decided: {decisions}"
+
+
+def nothing_that_fits_is_parked(host, now):
+    """Come to rest, and in a copy wake every workload, as a new node does. That must decide nothing."""
+    if host.settle(now, 50).changed or not FOR_PROGRESS | {"wake-what-fits"} <= set(host.config.improvements):
+        return
+    if host.keys("parked"):
+        host.n_calls += 3
+        woken = host.scheduler.fork()
+        woken.apply(Node("alarm", {}))
+        decisions = woken.settle(now, 50)
+        assert not any(getattr(decisions, name) for name in NEWS), f"it stayed parked, and needn't have: {decisions}"
+
+
+def room_is_made(host, key):
+    plan = host.make_room(key)
+    if isinstance(plan, shunter.RoomPlan):
+        evicted = sorted(eviction.key for eviction in host.carry_out(key, plan).evicted)
+        assert evicted == sorted(move.key for move in plan.moves), f"others are evicted than planned: {evicted}"
 
 
 def view(scheduler):

@@ -5,6 +5,8 @@ Host passes each call that succeeds to the method of the same name, if there is 
 
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from shunter import Workload
 
 BY_KEY = attrgetter("key")
@@ -21,6 +23,12 @@ NEEDS = {
 def name_of(thing):
     namespace = getattr(thing, "namespace", None)
     return f"{namespace}/{thing.name}" if namespace else thing.name
+
+
+def rows_of(like, keys, kinds, priorities):
+    """The workloads that a call of `submit_columns` stands for."""
+    columns = zip(keys, kinds, priorities, strict=True)
+    return [replace(like[kind], key=key, priority=priority) for key, kind, priority in columns]
 
 
 class Books:
@@ -82,10 +90,17 @@ class Books:
         """Whether refusing this call would be a fault."""
         if call in NEEDS:
             return self.state(subject) in NEEDS[call] and subject not in self.crossed
-        if call == "submit":
+        if call in ("submit", "create"):
             return isinstance(subject, Workload) and subject.key not in self.phase and subject.status is None
         if call in ("finish", "delete", "state", "workload", "admission", "workload_status", "explain"):
             return subject in self.phase
+        if call in ("submit_many", "finish_many"):
+            keys = (
+                {each.key for each in subject} - self.phase.keys()
+                if call == "submit_many"
+                else self.phase.keys() & subject
+            )
+            return len(keys) == len(subject)
         return call in ("cycle", "settle")
 
     def look_for_news(self, key):
@@ -126,10 +141,25 @@ class Books:
             self.predecessor.pop(key, None)
             self.passed[key] = set(getattr(status, "checks", ()))
 
+    def create(self, _, workload):
+        assert workload.key not in self.phase, f"created twice: {workload.key}"
+        self.submit(None, workload)
+
     def finish(self, _, key, now=None):
         self.forget(key)
 
     delete = finish
+
+    def submit_many(self, _, workloads):
+        for workload in workloads:
+            self.submit(None, workload)
+
+    def submit_columns(self, _, like, keys, kinds, priorities):
+        self.submit_many(None, rows_of(like, keys, kinds, priorities))
+
+    def finish_many(self, _, keys):
+        for key in keys:
+            self.forget(key)
 
     def evict(self, _, key, not_before=None):
         if key not in self.stopping and key not in self.crossed:
@@ -217,7 +247,9 @@ class Books:
         del self.objects["Node", name]
         self.note_evictions(decisions)
 
-    def note_evictions(self, decisions):
+    def note_evictions(self, decisions, *arguments):
         for eviction in decisions.evicted:
             if eviction.key not in self.crossed:
                 self.stop(eviction.key, "evicted, but not running")
+
+    fail_device = carry_out = note_evictions

@@ -1,20 +1,23 @@
 """A Scheduler whose every call is logged, entered in the books, and repeated on a twin while there is one."""
 
+import pickle
 import tempfile
 from pathlib import Path
 
 from fault_simulator import audits
-from fault_simulator.books import NEEDS, Books
+from fault_simulator.books import NEEDS, Books, rows_of
 from shunter import Decisions, Scheduler, ShunterError
 
 CHANGES = """
     apply remove submit update finish delete reclaim resize evict release eviction_failed admission_failed fail_node
-    cycle settle report_check report_ready
+    cycle settle report_check report_ready submit_many finish_many submit_columns fail_device carry_out
+    report_checkpoint create
 """
 QUESTIONS = """
     state workload admission explain keys pending running objects cohorts queue_status cohort_status next_deadline
-    workload_status __len__ __contains__
+    workload_status make_room __len__ __contains__
 """
+ONE_BY_ONE = {"submit_many": "submit", "submit_columns": "submit", "finish_many": "finish"}  # as the twin does them
 REFUSED = object()
 
 
@@ -69,6 +72,8 @@ class Host:
             self.twin = self.scheduler.fork()
         elif how == "snapshot":
             self.twin = Scheduler.restore(self.scheduler.snapshot())
+        elif how == "pickle":
+            self.twin = pickle.loads(pickle.dumps(self.scheduler))
         else:
             with tempfile.TemporaryDirectory() as folder:
                 self.scheduler.save(Path(folder, "state"))
@@ -86,9 +91,16 @@ class Host:
         return REFUSED
 
     def _repeat(self, name, arguments, keywords, result):
+        if name in ONE_BY_ONE:
+            for each in rows_of(*arguments, **keywords) if name == "submit_columns" else arguments[0]:
+                self.n_calls += 1
+                getattr(self.twin, ONE_BY_ONE[name])(each)
+            return
         self.n_calls += 1
         repeated = getattr(self.twin, name)(*arguments, **keywords)
         if type(result) is Decisions:
+            keys = [each.key for each in repeated.admitted]
+            assert getattr(result, "admitted_keys", keys) == keys, f"the twin admits others: {keys}"
             ours, theirs = (summary(result), result.changed), (summary(repeated), repeated.changed)
             assert ours == theirs, f"the twin decides otherwise: {theirs}, not {ours}"
 

@@ -1,8 +1,7 @@
 """Quota and nodes, added up from the admissions and held against the applied objects, with no help from the kernels."""
 
+import math
 from collections import Counter
-
-from clusters import HOST
 
 from shunter import Quota
 
@@ -10,7 +9,7 @@ NO_QUOTA = Quota(0)
 
 
 def holdings(host):
-    """What is in use, by (queue, flavor, resource) and by (node, resource)."""
+    """What is in use, by (queue, flavor, resource) and by (node, resource or number of a GPU)."""
     in_queues, on_nodes = Counter(), Counter()
     for key in host.books.phase:
         admission = host.admission(key)
@@ -21,7 +20,16 @@ def holdings(host):
                 requests = {**host.workload(key).pod_sets[index].requests, "pods": 1}
                 for domain, pods in held.domains.items():
                     on_nodes.update({(domain[-1], resource): pods * amount for resource, amount in requests.items()})
+        for pod in admission.pods if admission and getattr(host.config, "devices", ()) else ():
+            on_nodes.update(device_shares(pod, host.workload(key)))
     return in_queues, on_nodes
+
+
+def device_shares(pod, workload):
+    [wanted] = [each.requests.get("gpu", 0) for each in workload.pod_sets if each.name == pod.pod_set]
+    indices = pod.devices.get("gpu", ())
+    assert len(set(indices)) == len(indices) == math.ceil(wanted), f"a pod has other devices than it asked for: {pod}"
+    return {(pod.host, index): min(wanted, 1) for index in indices}
 
 
 def parent_of(owner):
@@ -70,5 +78,6 @@ def check_growth(books, before, after):
         assert not tree.overdrawn(queue), f"quota is overcommitted: {resource} of {flavor} in {queue}"
     nodes = books.of_kind("Node")
     for name, resource in after[1] - before[1]:
-        if name in nodes and HOST in nodes[name].labels:
-            assert after[1][name, resource] <= nodes[name].allocatable[resource], f"a node is overcommitted: {name}"
+        if name in nodes:
+            limit = 1 if isinstance(resource, int) else nodes[name].allocatable[resource]
+            assert after[1][name, resource] <= limit, f"a node is overcommitted: {resource} of {name}"

@@ -117,6 +117,31 @@ def burst(host, world):
         submit(host, world)
 
 
+@move(10, "bulk")
+def in_bulk(host, world):
+    keys = world.rng.sample(world.keys, pick(world, (0, 1, 3, len(world.keys) // 2)))
+    workloads = [pick(world, world.workloads[key]) for key in keys]
+    if world.rng.random() < 0.8:  # Else some are updates, of which one may be refused.
+        host.finish_many([key for key in keys if key in host.books.phase])
+    if world.rng.random() < 0.7:
+        host.submit_many(workloads)
+    elif keys:
+        kinds = [pick(world, (0, len(keys) // 2)) for _ in keys]
+        host.submit_columns(workloads, keys, kinds=kinds, priorities=[pick(world, (0, 1, 2)) for _ in keys])
+
+
+@move(5, "bulk")
+def create(host, world):
+    host.create(pick(world, world.workloads[pick(world, world.keys)]))
+
+
+@move(1, "bulk")
+def in_bulk_with_a_mistake(host, world):
+    key = pick(world, world.keys)
+    host.finish_many([*host.books.running, pick(world, ("unknown", *host.books.running))])
+    host.submit_many([*world.workloads[key][:2], *world.workloads[a_holder(host, world)][:2]])
+
+
 @move(8)
 def resubmit(host, world):
     host.submit(pick(world, world.workloads[pick(world, host.books.phase)]))
@@ -236,11 +261,17 @@ def report_ready(host, world):
 
 
 @move(15, "timers")
+@move(30, "policy")
 def end_at_a_time(host, world):
     if host.books.stopping:
         host.release(pick(world, host.books.stopping), tick(host, world))
     else:
         host.finish(pick(world, host.books.phase), tick(host, world))
+
+
+@move(8, "policy")
+def report_checkpoint(host, world):
+    host.report_checkpoint(pick(world, host.books.running), host.now - pick(world, (0, 2)))
 
 
 @move(10, "timers", essential=True)
@@ -284,6 +315,16 @@ def reparent(host, world):
 @move(5, "topology")
 def fail_node(host, world):
     host.fail_node(pick(world, world.nodes))
+
+
+@move(5, "devices")
+def fail_device(host, world):
+    host.fail_device(pick(world, world.nodes), "gpu", pick(world, range(4)))
+
+
+@move(6, "devices")
+def make_room(host, world):
+    host.audit("room_is_made", pick(world, host.books.waiting))
 
 
 # Questions
@@ -348,10 +389,17 @@ def cycle_unless_idle(host, world):
     host.audit("idle_means_idle", tick(host, world))
 
 
+@move(1.5, "wake-what-fits", essential=True, costly=True)
+def wake_everything(host, world):
+    host.audit("nothing_that_fits_is_parked", tick(host, world))
+
+
 @move(0.2, essential=True, costly=True)
 def make_twin(host, world):
     host.drop_twin()
-    host.make_twin(pick(world, ["fork"] * 50 + ["snapshot"] * 49 + ["file"]))
+    host.make_twin(
+        pick(world, ["fork"] * 50 + ["snapshot"] * 45 + ["file"] + ["pickle"] * 4 * ("bulk" in world.features))
+    )
 
 
 @move(12, essential=True)

@@ -21,6 +21,10 @@ FEATURES = {
     "usage": 0.2,
     "forecasts": 0.3,
     "evict-on-retry": 0.5,
+    "wake-what-fits": 0.6,
+    "bulk": 0.5,
+    # "devices": 0.06,
+    # "policy": 0.25,
 }
 """What a seed may use besides quota and preemption, and the part of the seeds that do."""
 
@@ -45,6 +49,8 @@ class World:
         self.features = {name for name in FEATURES if name in allowed and rng.random() < FEATURES[name]}
         if "usage" in self.features:
             self.features.add("namespaces")
+        if "devices" in self.features:
+            self.features.add("topology")
         self.queues = QUEUES[: rng.choice([1, 2, 2, 2, 3, 3, 4, 4])]
         self.most_quota, self.most_pods = rng.choice([(4, 2), (8, 2), (8, 4), (16, 4)])
         self.contended = rng.random() < 0.6  # one tree, in which most queues preempt
@@ -98,6 +104,11 @@ class World:
                 "order_by": ["Eviction", "Creation"],
             }
             yield "pods_ready", shunter.PodsReady(**{field: rng.choice(values) for field, values in choices.items()})
+        if "devices" in self.features:
+            yield from {"devices": ["gpu"], "packing": rng.choice([None, "least-fragmentation"])}.items()
+        if "policy" in self.features:
+            parts = {"half_life": 20, "short_first": True, "patience": 6, "min_runtime": 4, "spare_work": True}
+            yield "policy", shunter.Policy(**{part: value for part, value in parts.items() if rng.random() < 0.6})
         if "usage" in self.features:
             yield "usage_sharing", shunter.UsageSharing(rng.choice([0, 5, 50]), rng.choice([3, 20]), {"cpu": 0.5})
 
@@ -163,7 +174,7 @@ class World:
     def _node(self, name):
         rng, index = self.rng, self.nodes.index(name)
         rack = index % 3 if rng.random() < 0.9 else rng.randrange(3)
-        return shunter.Node(
+        node = shunter.Node(
             name,
             {"cpu": rng.choice([4, 8]), "gpu": rng.choice([2, 4, 4]), "pods": rng.choice([3, 8])},
             {HOST: name, "rack": f"r{rack}", "pool": FLAVORS[index % 2]},
@@ -171,6 +182,7 @@ class World:
             ready=rng.random() < 0.95,
             unschedulable=rng.random() < 0.05,
         )
+        return replace(node, out_of_service={"gpu": [1]}) if "devices" in self.features and rng.random() < 0.2 else node
 
     def _pod_set(self, name):
         rng = self.rng
@@ -178,8 +190,9 @@ class World:
         place = rng.choice(PLACES) if "topology" in self.features else None
         if place and count % 2 == 0 and rng.random() < 0.2:
             place = replace(place, slices=[(HOST, 2)])
+        amounts = {"cpu": [1, 1, 2], "gpu": [1, 1, 2, *[0.25, 0.5, 0.6] * ("devices" in self.features)]}
         return PodSet(
-            {resource: rng.choice([1, 1, 2]) for resource in rng.choice([["cpu"], ["gpu"], ["cpu", "gpu"]])},
+            {resource: rng.choice(amounts[resource]) for resource in rng.choice([["cpu"], ["gpu"], ["cpu", "gpu"]])},
             count,
             name,
             min_count=rng.randint(1, count) if name == "main" and rng.random() < 0.2 else None,

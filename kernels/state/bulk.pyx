@@ -102,7 +102,7 @@ def add_rows(
             like,
             <str>keys[i],
             priorities[i] if priorities is not None else field(like, at.priority) or 0,
-            NAN if created is None else created[i],
+            created[i] if created is not None else NAN if field(like, at.created) is None else field(like, at.created),
             INFINITY if runtime != runtime else runtime,
         )
         enqueue(store, slot, AS_ITS_CLASS)

@@ -23,7 +23,7 @@ STEP_BY_STEP = [*GENERATED, *UPSTREAM, *(f"random/{group}.jsonl.gz" for group in
 CHECKS = {
     "every step": STEP_BY_STEP,
     "every step, restarting after each cycle": ["--restart", *STEP_BY_STEP],
-    "outcomes, with and without improvements": ["reports.jsonl"],
+    "outcomes, with and without improvements": ["reports.jsonl", "reports-2.jsonl"],
     "evictions end with all improvements": ["--settles", *GENERATED],
 }
 

@@ -72,16 +72,26 @@ def idle_means_idle(host, now):
         assert not any(told), f"it was not ready, and yet a cycle decided: {decisions}"
 
 
-def nothing_that_fits_is_parked(host, now):
-    """Come to rest, and in a copy wake every workload, as a new node does. That must decide nothing."""
+def after_a_full_wake_up(host, now):
+    """What a copy decides once a new node has woken every workload."""
+    host.n_calls += 3
+    woken = host.scheduler.fork()
+    woken.apply(Node("alarm", {}))
+    return woken.settle(now, 50)
+
+
+def nothing_that_fits_is_parked(host, now, ending):
+    """An admission wakes nobody, though it may give one a victim, so preemptors count only if none has happened."""
     if host.settle(now, 50).changed or not FOR_PROGRESS | {"wake-what-fits"} <= set(host.config.improvements):
         return
-    if host.keys("parked"):
-        host.n_calls += 3
-        woken = host.scheduler.fork()
-        woken.apply(Node("alarm", {}))
-        decisions = woken.settle(now, 50)
-        assert not any(getattr(decisions, name) for name in NEWS), f"it stayed parked, and needn't have: {decisions}"
+    before = after_a_full_wake_up(host, now)
+    assert before.preempted or not (before.admitted or before.reserved), f"it fits, and stayed parked: {before}"
+    if ending in host.books.running and not before.preempted:
+        host.finish(ending)
+        decisions = host.settle(now, 50)
+        if not (decisions.changed or any(getattr(decisions, name) for name in NEWS)):
+            after = after_a_full_wake_up(host, now)
+            assert not any(getattr(after, name) for name in NEWS), f"a finish woke too few: {after}"
 
 
 def room_is_made(host, key):

@@ -389,9 +389,9 @@ def cycle_unless_idle(host, world):
     host.audit("idle_means_idle", tick(host, world))
 
 
-@move(1.5, "wake-what-fits", essential=True, costly=True)
+@move(1, "later-improvements", essential=True, costly=True)
 def wake_everything(host, world):
-    host.audit("nothing_that_fits_is_parked", tick(host, world))
+    host.audit("nothing_that_fits_is_parked", tick(host, world), pick(world, host.books.running))
 
 
 @move(0.2, essential=True, costly=True)

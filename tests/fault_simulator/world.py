@@ -20,15 +20,15 @@ FEATURES = {
     "controllers": 0.2,
     "usage": 0.2,
     "forecasts": 0.3,
-    "evict-on-retry": 0.5,
-    "wake-what-fits": 0.6,
+    "later-improvements": 0.8,
     "bulk": 0.5,
-    # "devices": 0.06,
+    "devices": 0.06,
     # "policy": 0.25,
 }
 """What a seed may use besides quota and preemption, and the part of the seeds that do."""
 
 CHECKS = ["budget", "machines"]
+N_FIRST_IMPROVEMENTS = 12  # which every release has
 N_NODES = 8
 SPOT = Taint("spot", "true", "NoSchedule")
 STOP_POLICIES = ["None"] * 6 + ["Hold", "HoldAndDrain"]
@@ -75,7 +75,7 @@ class World:
         def drawn(name, chance):  # By name, so that a build which knows more names draws the same for the others.
             return random.Random(f"{salt}{name}").random() < chance
 
-        known = [name for name in IMPROVEMENTS if name in self.features or name not in FEATURES]
+        known = IMPROVEMENTS if "later-improvements" in self.features else IMPROVEMENTS[:N_FIRST_IMPROVEMENTS]
         some = [name for name in known if drawn(name, 0.5)]
         rules = rng.choice([SHARE_RULES, SHARE_RULES, SHARE_RULES[:1], SHARE_RULES[1:]])
         charge = shunter.Transformation("gpu", {"cpu": 1}, rng.choice(["Retain", "Replace"]))

@@ -170,6 +170,25 @@ def test_a_recording_of_bulk_calls_replays():
     assert replayer.scheduler.snapshot() == recorder.snapshot()
 
 
+def test_a_recording_of_moves_and_a_failed_device_replays(tmp_path):
+    with Recorder(tmp_path / "log", Config(devices=["gpu"])) as recorder:
+        recorder.apply(Topology("hall", ["kubernetes.io/hostname"]))
+        recorder.apply(ResourceFlavor("gpus", topology="hall"))
+        recorder.apply(ClusterQueue("q", {"gpus": {"gpu": 4}}))
+        for name in "ab":
+            recorder.apply(Node(name, {"gpu": 2, "pods": 9}, {"kubernetes.io/hostname": name}))
+        for key, gpus in (("x", 1), ("y", 1), ("z", 1), ("big", 2)):
+            recorder.submit(Workload(key, "q", {"gpu": gpus}))
+        recorder.settle(0)
+        recorder.finish("y")
+        (moved,) = recorder.carry_out("big", recorder.make_room("big")).evicted
+        recorder.release(moved.key)
+        assert "big" in recorder.settle(1).admitted_keys
+        recorder.fail_device("a", "gpu", np.int64(0))
+        assert recorder.settle(2).evicted
+    assert replay(tmp_path / "log").exit_code == 0
+
+
 def test_the_clock_of_version_1_may_go_back():
     replayer = configured(version=1)
     for event in [CYCLE, *SETUP, {"op": "cycle", "at": 5}]:

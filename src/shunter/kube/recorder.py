@@ -11,6 +11,8 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any, Self, TextIO, TypeVar
 
+from msgspec import to_builtins
+
 from shunter._arguments import as_list, checked
 from shunter._core import snapshots
 from shunter.errors import InvalidInputError, ShunterError, ShunterWarning
@@ -22,6 +24,7 @@ from shunter.model.config import Config
 from shunter.model.validation import MAX_INT32, Model, seconds
 from shunter.model.wording import show
 from shunter.model.workloads import Workload
+from shunter.moves import RoomPlan
 from shunter.scheduler import Decisions, Scheduler
 
 __all__ = ["Recorder"]
@@ -169,6 +172,13 @@ class Recorder(Scheduler):
     def fail_node(self, name: str) -> Decisions:
         return self._record(partial(super().fail_node, name), "failNode", node=name)
 
+    def fail_device(self, node: str, resource: str, index: int) -> Decisions:
+        call = partial(super().fail_device, node, resource, index)
+        return self._record(call, "failDevice", node=node, resource=resource, index=index)
+
+    def carry_out(self, key: str, plan: RoomPlan) -> Decisions:
+        return self._record(partial(super().carry_out, key, plan), "carryOut", workload=key, plan=plan)
+
     def cycle(self, now: float) -> Decisions:
         return self._record(partial(super().cycle, now), "cycle", at=now)
 
@@ -207,6 +217,8 @@ def _nan_as_null(value: object) -> object:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, RoomPlan):
+        return to_builtins(value)
     if isinstance(value, Mapping):
         return dict(value)
     return encode(value) if isinstance(value, Model) else int(value) if isinstance(value, Integral) else seconds(value)

@@ -6,6 +6,7 @@ from functools import partial
 from math import nan
 from typing import Any
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 import shunter
@@ -20,15 +21,16 @@ from shunter.model.config import Config, to_config
 from shunter.model.fields import Fields, warn
 from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text, tuple_of
 from shunter.model.workloads import Workload
+from shunter.moves import RoomPlan
 from shunter.scheduler import Scheduler
 
 __all__ = ["Replayer"]
 
 LOG_VERSION = 2
 _FIELD_NAMES = """
-    active at check config count crc created expect failAdmissions failEvictions keys kind kinds like maxCycles
-    maxRuntimes name native node notBefore note object op podSet podSetUpdates priorities priority queue ready
-    requeueAfterSeconds snapshot state version workload workloads
+    active at check config count crc created expect failAdmissions failEvictions index keys kind kinds like maxCycles
+    maxRuntimes name native node notBefore note object op plan podSet podSetUpdates priorities priority queue ready
+    requeueAfterSeconds resource snapshot state version workload workloads
 """
 _FIELDS = frozenset(_FIELD_NAMES.split())
 
@@ -50,7 +52,7 @@ class Replayer:
         self._now = 0.0
 
     def feed(self, event: Mapping[str, Any]) -> Json | None:
-        """Apply one event. `cycle`, `settle`, `failNode` and `pending` have a result."""
+        """Apply one event. `pending` has a result, and so has each event whose call returns Decisions."""
         try:
             fields = Fields(event)
             handler = _HANDLERS[fields.need("op", partial(one_of, tuple(_HANDLERS)))]
@@ -159,6 +161,13 @@ class Replayer:
         self._now = now
         return result
 
+    def _fail_device(self, event: Fields) -> Json:
+        node, resource, index = event.need("node", text), event.need("resource", text), event.need("index", count)
+        return decisions_json(self.scheduler.fail_device(node, resource, index))
+
+    def _carry_out(self, event: Fields) -> Json:
+        return decisions_json(self.scheduler.carry_out(_key(event), event.need("plan", _room_plan)))
+
     def _cycle(self, event: Fields) -> Json:
         fail_admissions, fail_evictions = event.get("failAdmissions", flag), event.get("failEvictions", flag)
         now = self._time_of_cycles(event)
@@ -204,6 +213,13 @@ def _key(event: Fields) -> str:
     return event.need("workload", text)
 
 
+def _room_plan(value: object) -> RoomPlan:
+    try:
+        return convert(value, RoomPlan)
+    except ValidationError as error:
+        raise InvalidInputError(error) from None
+
+
 def _config(event: Fields, version: int | None) -> Config:
     """Events with no version stand for a cluster, where Kueue's controllers run."""
     if "native" in event:
@@ -236,6 +252,8 @@ _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "check": Replayer._check,
     "podsReady": Replayer._pods_ready,
     "failNode": Replayer._fail_node,
+    "failDevice": Replayer._fail_device,
+    "carryOut": Replayer._carry_out,
     "cycle": Replayer._cycle,
     "settle": Replayer._settle,
     "pending": Replayer._pending,

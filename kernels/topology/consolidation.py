@@ -39,7 +39,9 @@ class Consolidation:
             return layout, []
         if not (max_moves and self._request.can_place(empty=True) and self._has_room_in_all()):
             return None
-        best = self._greedy(movers, max_moves, lambda mover: mover.cost) or self._greedy(movers, max_moves, lambda _: 1)
+        best = self._greedy(movers, max_moves, lambda mover: mover.cost)
+        if best is None and len({mover.cost for mover in movers}) > 1:  # Fewer moves may do, at a higher cost.
+            best = self._greedy(movers, max_moves, lambda _: 1)
         return self._exhaustive(movers, max_moves, (inf, 0) if best is None else bill(dict(best[1]))) or best
 
     def replay(self, movers: Sequence[Mover]) -> Solution | Mover | None:

@@ -1,12 +1,14 @@
 """How kernels are declared and compiled, and how they see the memory of views.pxd."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -73,6 +75,20 @@ def _edition() -> str:
     return digest.hexdigest()
 
 
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tells a person at a terminal why nothing happens for a while. Loading from the cache raises no event."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given and sys.stderr is not None and sys.stderr.isatty():
+            print("shunter: compiling the placement kernels; this takes some seconds, once.", file=sys.stderr)
+        self.given = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
 def compile_entry(enclose: Callable[[str], _Entry], *more: np.dtype[np.void]) -> Any:
     """Compile a C callback of type `Kernel`, or load it from Numba's cache. Its `address` lasts as long as it does.
 
@@ -81,7 +97,8 @@ def compile_entry(enclose: Callable[[str], _Entry], *more: np.dtype[np.void]) ->
     """
     signature = numba.int64(*(numba.from_dtype(dtype) for dtype in (TREE_VIEW, FIT_VIEW, QUERY, *more)))
     function = enclose(_edition())
-    try:
-        return numba.cfunc(signature, cache=True)(function)
-    except (RuntimeError, OSError):  # No folder can hold the cache, so every process compiles.
-        return numba.cfunc(signature)(function)
+    with event.install_listener("numba:compile", _Notice()):
+        try:
+            return numba.cfunc(signature, cache=True)(function)
+        except (RuntimeError, OSError):  # No folder can hold the cache, so every process compiles.
+            return numba.cfunc(signature)(function)

@@ -10,7 +10,7 @@ import pytest
 from shunter._kernels.topology import jit
 
 MAIN = """
-import ctypes
+import ctypes, os, sys
 from callee import answer
 from jit import compile_entry
 
@@ -20,6 +20,8 @@ def enclose(edition):
         return answer()
     return entry
 
+sys.stderr = sys.stdout
+sys.stdout.isatty = lambda: "TERMINAL" in os.environ
 callback = compile_entry(enclose)
 print(ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(callback.address)(None, None, None), callback.cache_hits)
 """
@@ -40,7 +42,9 @@ def run(tmp_path):
 
 
 def test_a_change_to_a_callee_in_another_file_is_seen(run):
-    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+    assert [run(1), run(1, TERMINAL="1")] == [["1", "0"], ["1", "1"]]
+    *notice, answer, hits = run(2, TERMINAL="1")
+    assert (notice.count("compiling"), answer, hits) == (1, "2", "0")
 
 
 def test_kernels_compile_where_no_cache_can_be_written(run, tmp_path):

@@ -54,7 +54,7 @@ class FullCluster:
         for _ in ("running", "waiting"):
             for queue in self.queues:
                 for _ in range(jobs_a_queue):
-                    self.scheduler.submit(self.new_job(queue.name))
+                    self.submit_to(queue.name)
             self.settle()
         assert len(self.scheduler.keys("running")) == n_queues * jobs_a_queue
 
@@ -65,11 +65,17 @@ class FullCluster:
             f"w{number}", queue, PodSet(requests, GPUS_A_JOB, topology=self.place), priority, namespace=queue
         )
 
+    def submit_to(self, queue):
+        self.scheduler.submit(job := self.new_job(queue))
+        if queue == "q0":
+            self.newest = job.key
+
     def running_key(self):
         return self.scheduler.running("q0")[0]
 
     def waiting_key(self):
-        return self.scheduler.pending("q0")[-1]
+        """Listing the queue would empty the processor's caches just before an operation is timed."""
+        return self.newest
 
     def settle(self):
         stopping = True
@@ -83,7 +89,7 @@ class FullCluster:
         """Put a new job in the place of one that has been changed or has gone."""
         if key in self.scheduler:
             self.scheduler.finish(key)
-        self.scheduler.submit(self.new_job())
+        self.submit_to("q0")
 
 
 def node(index, **fields):

@@ -12,7 +12,7 @@ import ray
 import ray.autoscaler.sdk
 from job_control import PATIENCE, assert_nothing_is_held, state, teams, until
 
-from shunter import InvalidInputError, Node, PodSet, StateError, TopologyRequest
+from shunter import ClusterQueue, InvalidInputError, Node, PodSet, StateError, TopologyRequest
 from shunter.hosts.ray import RayRunner, local_cluster
 from shunter.hosts.runner import job_token
 
@@ -42,6 +42,7 @@ def test_only_a_local_address_can_be_joined(monkeypatch, address):
 @pytest.fixture(scope="module")
 def cluster():
     racks = [{"num_cpus": cpus, "labels": {"rack": rack}} for rack, cpus in [("r1", 2), ("r2", 1), ("r2", 1)]]
+    racks[0] |= {"num_gpus": 2, "resources": {"accelerator_type:A100": 1}}
     quick_detection = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
     with local_cluster(*racks, system_config=quick_detection) as cluster:
         yield cluster
@@ -116,6 +117,16 @@ def test_the_autoscaler_is_asked_for_what_the_quotas_would_admit(cluster, monkey
         until(lambda: asked[-1:] == [[{"CPU": 3}] * 6])
         assert all(future.cancel() for future in futures)
     assert asked[-1] == []
+
+
+def test_fractional_resources_are_shared(cluster):
+    queue = ClusterQueue("q", {"gpu": 1, "accelerator_type:A100": 1})
+    with RayRunner([queue], grace_period=0) as runner:
+        options = {"queue": "q", "requests": {"gpu": 0.5, "accelerator_type:A100": 0.001}}
+        futures = [runner.submit(ray.get_gpu_ids, **options) for _ in range(3)]
+        until(lambda: futures[0].running() and futures[1].running())
+        assert not futures[2].running()
+        assert [len(future.result(PATIENCE)) for future in futures] == [1, 1, 1]
 
 
 def test_a_borrowing_gang_starts_whole_and_makes_way_for_the_owner(runner, tmp_path):

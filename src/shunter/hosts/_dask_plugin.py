@@ -153,7 +153,7 @@ class SharingPlugin(_SchedulerPlugin):  # type: ignore[misc]
 
     def _free(self, name: str) -> None:
         if name in self._scheduler:
-            self._scheduler.finish(name)
+            self._scheduler.finish(name, self._now())
             self._cycle_soon()
 
     def _cycle_soon(self) -> None:

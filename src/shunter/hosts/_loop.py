@@ -48,6 +48,7 @@ class JobLoop:
     def __init__(self, scheduler: Scheduler, checks: Mapping[str, Check] | None) -> None:
         self._scheduler = scheduler
         self._checks = Checks(scheduler, checks)
+        self._numbered = scheduler.config.devices  # the resources whose indices jobs are told
         self._reports_readiness = scheduler.config.readiness is not None
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)  # Only the loop thread waits for it.
@@ -214,7 +215,10 @@ class JobLoop:
         job.attempts, job.started = job.attempts + 1, self._now()
         if self._reports_readiness:
             self._scheduler.report_ready(admission.key, job.started)
-        return Run.of(job.workload, job.attempts, job.call, admission, job.is_gang)
+        run = Run.of(job.workload, job.attempts, job.call, admission, job.is_gang)
+        if self._numbered:
+            run.number(admission, self._numbered)
+        return run
 
     def _start(self, job: Job, run: Run) -> None:
         try:

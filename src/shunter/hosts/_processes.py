@@ -10,6 +10,7 @@ from typing import Any
 from shunter.errors import InvalidInputError
 from shunter.hosts._family import MARK_VARIABLE, Family, birth_of
 from shunter.hosts._guardian import guardian
+from shunter.hosts._machine import CUDA_VARIABLE, cuda_devices
 from shunter.hosts._pipes import Pipes
 from shunter.hosts._runs import JobToken, in_thread, job_token
 
@@ -75,6 +76,8 @@ def run_process(
 def _environment(given: Mapping[str, str] | None, token: JobToken, family: Family) -> dict[str, str]:
     variables = dict(os.environ if given is None else given)
     variables |= {f"SHUNTER_{name.upper()}": str(getattr(token, name)) for name in ("key", "attempt", "rank", "size")}
+    if (gpus := cuda_devices(token.devices)) is not None:
+        variables[CUDA_VARIABLE] = gpus
     # A runner that is itself a job passes its own mark on.
     variables[MARK_VARIABLE] = f"{os.environ.get(MARK_VARIABLE, '')} {family.mark}".lstrip()
     return variables

@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError, wait
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from shunter.errors import StateError
+from shunter.model.frozen import EMPTY
 from shunter.model.workloads import PodSet, Workload
 from shunter.scheduler import Admission
 
@@ -26,6 +27,7 @@ class PodInfo(NamedTuple):
     size: int
     pod_set: str
     node: str | None
+    devices: Mapping[str, tuple[int, ...]] = EMPTY
 
 
 class StopRequest(Future[BaseException | None]):
@@ -50,6 +52,7 @@ class JobToken:
         self.size = pod.size
         self.pod_set = pod.pod_set
         self.node = pod.node  # None without a topology
+        self.devices = pod.devices  # the indices on that node, by numbered resource
         self._request = request
         self._seen = False
 
@@ -133,6 +136,15 @@ class Run:
                 places += [(assignment.name, domain[-1])] * count
         pods = [PodInfo(key, attempt, rank, len(places), *place) for rank, place in enumerate(places)]
         return Run(key, attempt, call, pod_sets, pods)
+
+    def number(self, admission: Admission, resources: Sequence[str]) -> None:
+        """Tell each pod its devices, where the scheduler has chosen them. One that asked for none has none."""
+        if placed := admission.pods:
+            none = dict.fromkeys(resources, ())
+            self.pods = [
+                PodInfo(self.key, self.attempt, rank, len(placed), pod.pod_set, pod.host, {**none, **pod.devices})
+                for rank, pod in enumerate(placed)
+            ]
 
     def watch(self, pod: Future[Any]) -> Future[Any]:
         """Have an error of this pod stop the others."""

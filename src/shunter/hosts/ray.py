@@ -16,11 +16,12 @@ from shunter.hosts._local_ray import local_cluster
 from shunter.hosts._ray_demand import Demand
 from shunter.hosts._ray_gang import RAY_NAMES, NodeLostError, ray, require_connection, run_on_ray
 from shunter.hosts._runs import Ending, Run
-from shunter.hosts.runner import Duration, Runner
+from shunter.hosts.runner import Duration, Runner, with_improvements
 from shunter.model import validation
 from shunter.model.cluster import HOSTNAME, Node, Topology
 from shunter.model.config import Config
-from shunter.model.queues import ANY_FLAVOR, ResourceFlavor
+from shunter.model.devices import MAX_DEVICES
+from shunter.model.queues import ANY_FLAVOR, ClusterQueue, ResourceFlavor
 
 __all__ = ["RayRunner", "local_cluster"]
 
@@ -56,7 +57,10 @@ class RayRunner(Runner):
         self._demand = Demand() if checked("autoscale", validation.flag, autoscale) else None
         self._nodes: dict[str, Node] = {}
         self._syncing = threading.Lock()  # So that an older list of nodes never follows a newer one.
-        super().__init__(objects, config, improvements=improvements, grace_period=grace_period, checks=checks)
+        objects = checked("objects", partial(validation.tuple_of, lambda obj: obj), objects)
+        config = with_improvements(config, improvements)
+        config = replace(config, devices=sorted({*config.devices, *_divisible(objects)}))
+        super().__init__(objects, config, improvements=config.improvements, grace_period=grace_period, checks=checks)
 
     def apply(self, obj: Any) -> None:
         """Like `Runner.apply`. A flavor without a topology gets Ray's, since every pod needs a node."""
@@ -68,7 +72,8 @@ class RayRunner(Runner):
             obj = replace(obj, topology=_TOPOLOGY)
         super().apply(obj)
 
-    def _prepare(self) -> None:
+    def _prepare(self, objects: Iterable[Any]) -> None:
+        self._numbered = ()  # Ray chooses the devices itself.
         self.apply(self._topology)
         self.apply(ResourceFlavor(ANY_FLAVOR))
         self._sync_nodes()
@@ -96,7 +101,11 @@ class RayRunner(Runner):
 
     def _sync_nodes(self) -> None:
         with self._syncing:
-            alive = {entry["NodeID"]: _to_node(entry) for entry in ray.nodes() if entry["Alive"]}
+            alive = {
+                entry["NodeID"]: _to_node(entry, self._scheduler.config.devices)
+                for entry in ray.nodes()
+                if entry["Alive"]
+            }
             if alive == self._nodes:
                 return
             with self.locked() as scheduler:
@@ -117,9 +126,23 @@ class RayRunner(Runner):
             return Ending.STOPPED
 
 
-def _to_node(entry: Mapping[str, Any]) -> Node:
+def _divisible(objects: Iterable[Any]) -> set[str]:
+    """The resources that Ray shares out by the unit and its fractions, as far as they are known by now."""
+    names = {
+        name for obj in objects if isinstance(obj, ClusterQueue) for group in obj.quota for name in group.resources
+    }
+    nodes = [_to_node(entry, ()).allocatable for entry in ray.nodes() if entry["Alive"]]
+    amounts = [(name, amount) for node in nodes for name, amount in node.items()]
+    plain = {name for name, amount in amounts if amount > MAX_DEVICES or amount % 1}
+    accelerators = {name for name in names if name.startswith("accelerator_type:")}
+    return {"gpu", *accelerators, *(name for name, _ in amounts)} - plain - {"cpu", "memory", "pods"}
+
+
+def _to_node(entry: Mapping[str, Any], devices: Sequence[str]) -> Node:
     allocatable = {"pods": validation.MAX_INT32}  # Unlike Kubernetes, Ray has no such limit.
     for name, amount in entry["Resources"].items():
         if not name.startswith("node:"):  # One for each address, which would widen every node's row.
             allocatable[_OUR_NAMES.get(name, name)] = amount
+    for name in allocatable.keys() & devices:
+        allocatable[name] = min(int(allocatable[name]), MAX_DEVICES)
     return Node(entry["NodeID"], allocatable, {**entry["Labels"], HOSTNAME: entry["NodeID"]})

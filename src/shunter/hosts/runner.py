@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -20,13 +20,15 @@ from shunter.hosts._checks import Check
 from shunter.hosts._executor import JobExecutor
 from shunter.hosts._futures import JobFuture
 from shunter.hosts._loop import Job, JobLoop
+from shunter.hosts._machine import Machine
 from shunter.hosts._processes import Command, popen_options, run_process
 from shunter.hosts._runs import JobToken, job_token
 from shunter.model import validation
 from shunter.model.checks import AdmissionCheck
+from shunter.model.cluster import Topology
 from shunter.model.config import Config, to_config
 from shunter.model.wording import show
-from shunter.model.workloads import PodSetsLike, Workload
+from shunter.model.workloads import PodSet, PodSetsLike, Workload
 from shunter.results import Forecast, Reason
 from shunter.scheduler import Scheduler
 
@@ -56,13 +58,15 @@ class Runner(JobLoop):
         checks: Mapping[str, Check] | None = None,
     ) -> None:
         self._grace_period = checked("grace_period", validation.duration, grace_period)
-        super().__init__(Scheduler(_with_improvements(config, improvements)), checks)
+        super().__init__(Scheduler(with_improvements(config, improvements)), checks)
         self._possible: set[object] = set()  # the kinds of job that the queues, as they are, could admit
         self._borrower: int | None = None  # the thread that is inside `locked`
-        self._prepare()
+        self._machine: Machine | None = None
+        objects = checked("objects", partial(validation.tuple_of, lambda obj: obj), objects)
+        self._prepare(objects)
         for name in self._checks.functions:
             self.apply(AdmissionCheck(name))
-        for obj in checked("objects", partial(validation.tuple_of, lambda obj: obj), objects):
+        for obj in objects:
             self.apply(obj)
         atexit.register(self._abort)
         threading.Thread(target=self._serve, name="shunter runner", daemon=True).start()
@@ -134,7 +138,10 @@ class Runner(JobLoop):
         if isinstance(obj, Workload):
             raise InvalidInputError(f"workload {obj.key!r} has nothing to run; use submit")
         with self.locked() as scheduler:
-            scheduler.apply(obj)
+            if self._machine is not None and isinstance(obj, Topology):
+                self._machine.give_way()
+                self._machine = None
+            (self._machine or scheduler).apply(obj)
 
     def explain(self, key: str) -> Reason:
         """Say why the job with this key, which is its future's `key`, waits."""
@@ -218,8 +225,10 @@ class Runner(JobLoop):
         atexit.unregister(self._abort)  # If this wait is interrupted too, the guardian sees to the commands.
         self._ended.wait()
 
-    def _prepare(self) -> None:
-        """Apply what a subclass knows of its cluster."""
+    def _prepare(self, objects: Iterable[Any]) -> None:
+        """Apply what is known of the cluster, before `objects`."""
+        if self._numbered and not any(isinstance(obj, Topology) for obj in objects):
+            self._machine = Machine(self._scheduler)
 
     def _serve(self) -> None:
         try:
@@ -251,11 +260,14 @@ class Runner(JobLoop):
             raise InvalidInputError(f"a job runs in a thread, so {show(fn)} would never be awaited; use asyncio.run")
         if key is None:
             key = f"{getattr(fn, '__name__', 'job')}-{next(self._numbers)}"
+        is_gang = not isinstance(requests, dict | Mapping)
+        if type(requests) is dict:
+            requests = _one_pod(requests)
         workload = Workload(
             key, queue, requests, priority, self._now(), namespace, max_runtime=max_runtime, time_limit=time_limit
         )
         future: JobFuture[T] = JobFuture(key, self)
-        job = Job(future, workload, partial(fn, *args, **kwargs), not isinstance(requests, dict | Mapping))
+        job = Job(future, workload, partial(fn, *args, **kwargs), is_gang)
         with self._lock:
             if self._closing:
                 why = f"failed: {self._crash!r}" if self._crash else "been shut down"
@@ -274,14 +286,28 @@ class Runner(JobLoop):
         kind = (workload.queue, workload.namespace, workload.pod_sets)
         if kind in self._possible and self._borrower is None:
             return
-        if _is_hopeless(reason := self._scheduler.explain(workload.key)):
+        reason = self._scheduler.explain(workload.key)
+        if _is_hopeless(reason) or (reason.permanent and self._machine is not None):
             self._scheduler.delete(workload.key)
             raise InvalidInputError(f"job {workload.key!r} could never start: {reason.message}")
         if len(self._possible) < _MAX_KNOWN_SHAPES:
             self._possible.add(kind)
 
 
-def _with_improvements(config: Config | Mapping[str, Any] | None, improvements: Iterable[str] | str | None) -> Config:
+def _one_pod(requests: dict[str, Any]) -> PodSetsLike:
+    """Checking the same requests again would be an eighth of a job's cost."""
+    try:
+        return _pod_sets_of(tuple(requests), *requests.values())
+    except (TypeError, InvalidInputError):
+        return requests  # The workload has the better message.
+
+
+@lru_cache(_MAX_KNOWN_SHAPES, typed=True)
+def _pod_sets_of(resources: tuple[str, ...], *amounts: Any) -> tuple[PodSet]:
+    return (PodSet(dict(zip(resources, amounts, strict=True))),)
+
+
+def with_improvements(config: Config | Mapping[str, Any] | None, improvements: Iterable[str] | str | None) -> Config:
     parsed = to_config(config)
     if improvements is None and (parsed.improvements or (isinstance(config, Mapping) and "improvements" in config)):
         return parsed

@@ -11,7 +11,7 @@ from shunter.model.wording import did_you_mean, show
 from shunter.plan.dry_run import DryRun
 from shunter.plan.holders import Holders, find_holders
 from shunter.plan.remedies import find_remedies
-from shunter.plan.trials import Remedy
+from shunter.plan.trials import Remedy, Trials
 from shunter.results import Reason
 from shunter.scheduler import Admission, Eviction
 
@@ -73,7 +73,8 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
             return Diagnosis(key, "reserved", admission, victims, outcome.preempted.get(key), run.reason(key))
         verdict: Literal["would-start", "running"] = "would-start" if key in outcome.admitted else "running"
         return Diagnosis(key, verdict, admission, victims, outcome.preempted.get(key))
-    reason = run.reason(key)
+    trials = Trials(run, key)
+    reason = trials.reason
     return Diagnosis(
         key,
         "never" if reason.permanent else "waiting",
@@ -81,6 +82,6 @@ def diagnose(run: DryRun, key: str) -> Diagnosis:
         eviction=outcome.preempted.get(key),
         reason=reason,
         line=scheduler.pending(reason.queue) if reason.queue in run.queues and reason.queue else [],
-        holders=find_holders(scheduler, key, reason),
-        remedies=find_remedies(run, key),
+        holders=find_holders(scheduler, key, reason, trials.holders),
+        remedies=find_remedies(trials),
     )

@@ -68,8 +68,9 @@ def each_holder(scheduler: Scheduler, key: str, reason: Reason) -> list[Holder]:
     return found
 
 
-def find_holders(scheduler: Scheduler, key: str, reason: Reason) -> list[Holders]:
-    if not (holders := each_holder(scheduler, key, reason)):
+def find_holders(scheduler: Scheduler, key: str, reason: Reason, holders: list[Holder]) -> list[Holders]:
+    """Group what `each_holder` has found."""
+    if not holders:
         return []
     verdicts: dict[str, list[tuple[str, str]]] = {admission.key: [] for admission, _ in holders}
     for pair, amount in _wanted(scheduler, key, reason).items():

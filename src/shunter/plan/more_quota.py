@@ -67,7 +67,8 @@ def _search(trials: Trials, queue: ClusterQueue, flavor: str, part: Part) -> Rem
         if not missing:
             return None
         for slot, amount in missing.items():
-            extra[slot] = extra.get(slot, 0) * (1 if attempt < 3 else 4) + amount
+            growth = 2 * len(trials.ahead) + 1 if attempt == 1 else 1 if attempt < 3 else 4
+            extra[slot] = extra.get(slot, 0) * growth + amount
         try:
             scheduler, victims = trials.fork(_raised(queue, part, _amounts(extra, devices)))
         except InvalidInputError:

@@ -18,7 +18,6 @@ from shunter.model.validation import MAX_INT32
 from shunter.model.wording import counted
 from shunter.model.workloads import PodSet, TopologyRequest, Workload
 from shunter.plan.dry_run import DryRun
-from shunter.plan.holders import each_holder
 from shunter.plan.more_quota import more_quota
 from shunter.plan.times import moment
 from shunter.plan.trials import Ending, Readying, Remedy, Trials, Until
@@ -31,8 +30,7 @@ Candidate = tuple[str, Any]
 """A change in words, and the object to apply."""
 
 
-def find_remedies(run: DryRun, key: str) -> list[Remedy]:
-    trials = Trials(run, key)
+def find_remedies(trials: Trials) -> list[Remedy]:
     return list(_single_changes(trials)) or list(_combination(trials))
 
 
@@ -155,7 +153,7 @@ def _fewer_pods(trials: Trials, workload: Workload) -> Iterator[Remedy]:
 
 def _holders(trials: Trials) -> list[str]:
     """Oldest first."""
-    holders = [holder.admission for holder in each_holder(trials.scheduler, trials.key, trials.reason)]
+    holders = [holder.admission for holder in trials.holders]
     return [admission.key for admission in sorted(holders, key=lambda admission: admission.at)]
 
 

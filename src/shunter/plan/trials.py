@@ -14,6 +14,7 @@ from shunter.errors import InvalidInputError
 from shunter.model.queues import ClusterQueue
 from shunter.model.workloads import Workload
 from shunter.plan.dry_run import DryRun
+from shunter.plan.holders import Holder, each_holder
 from shunter.plan.settling import just_after, settle
 from shunter.results import Reason
 from shunter.scheduler import Scheduler
@@ -78,6 +79,10 @@ class Trials:
         """Those that go before it in its queue."""
         line = self.scheduler.pending(self.queue.name) if self.queue else []
         return line[: line.index(self.key)] if self.key in line else []
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        return each_holder(self.scheduler, self.key, self.reason)
 
     def fork(self, *changes: object) -> tuple[Scheduler, list[str] | None]:
         """Make the changes on a fork and settle it. Also returns the victims, or None if the workload still waits."""

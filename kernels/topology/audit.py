@@ -26,6 +26,8 @@ def audit(placer: "NodePlacer", occupied: Iterable[GangLayout]) -> None:
     usage.flush()
     used = _check_usage(usage, list(occupied))
     for tree in placer.inventory.trees.values():
+        for counts in list(tree.fit_counts[0].values())[:1] + list(tree.fit_counts[1].values())[:1]:
+            placer.solver.counted(tree, 0, counts.kind, None, None)  # It may give rows to the mix, and so reshape.
         tree.sync()
         capacities = _check_leaves(placer.inventory, tree)
         for plane, fit_counts in enumerate(tree.fit_counts):

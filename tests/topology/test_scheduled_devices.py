@@ -211,3 +211,13 @@ def test_moves_are_no_cure_for_missing_quota_and_a_stale_plan_is_refused():
     with pytest.raises(StateError, match="no longer holds"):
         scheduler.carry_out("big", plan)
     assert scheduler.keys("stopping") == []
+
+
+def test_invariants_hold_when_the_mix_brings_a_new_resource_after_a_node_has_gone():
+    scheduler = cluster(2, 2, 2, packing="least-fragmentation")
+    scheduler.apply(Node("d", {"gpu": 2, "cpu": 4, "pods": 9}, {HOST: "d"}))
+    start(scheduler, "first", 0.6)
+    scheduler.fail_node("c")
+    scheduler.submit(Workload("second", "missing", {"cpu": 2, "gpu": 0.6}))
+    scheduler.check_invariants()
+    assert where(scheduler, "first") == [("a", 0)]

@@ -26,7 +26,7 @@ from shunter.hosts._threads import Threads
 from shunter.model.workloads import Workload
 from shunter.scheduler import Admission, Decisions, Scheduler
 
-_CYCLES_AT_AN_END = 2  # one to admit a successor, and one to find that no more fit
+_CYCLES_AT_AN_END = 4  # enough to admit a successor or two, and to find that no more fit
 _MAX_HISTORY = 10_000
 
 Errand = Callable[[], None]  # what a cycle leaves to be done outside the lock
@@ -100,31 +100,33 @@ class JobLoop:
     def _step(self) -> bool:
         """Run one cycle and start what it admits, or else sleep. Returns False at the end."""
         errands: list[Errand] = []
-        stranded = []
-        with self._lock:
-            if self._crash is not None:
-                raise self._crash
-            if not self._cycle(errands):
-                self._alarm = self._scheduler.next_deadline()
-                if self._closing and not self._unresolved:
-                    return False
-                if self._closing and self._alarm is None and not (self._n_runs or self._n_checks):
-                    stranded = self._take_stranded()
-                if not stranded:
-                    patience = None if self._alarm is None else min(self._alarm - self._now(), threading.TIMEOUT_MAX)
-                    self._changed.wait(patience)
-        self._resolve_failed(stranded)
-        _run_all(errands)
+        try:
+            with self._lock:
+                if self._crash is not None:
+                    raise self._crash
+                return self._cycle(errands) or bool(errands) or self._rest(errands)
+        finally:  # Even after an error, no run is left without its thread.
+            _run_all(errands)
+
+    def _rest(self, errands: list[Errand]) -> bool:
+        self._alarm = self._scheduler.next_deadline()
+        if self._closing and not self._unresolved:
+            return False
+        if self._closing and self._alarm is None and self._jobs and not (self._n_runs or self._n_checks):
+            errands.append(partial(self._resolve_failed, self._take_stranded()))
+        else:
+            self._changed.wait(None if self._alarm is None else min(self._alarm - self._now(), threading.TIMEOUT_MAX))
         return True
 
-    def _cycle(self, errands: list[Errand]) -> bool:
-        """Returns whether anything has changed."""
+    def _cycle(self, errands: list[Errand], most: int = 1) -> bool:
+        """Run up to `most` cycles, which the metrics count as one. Returns whether another could decide more."""
         had_work = self._scheduler.ready
         began = time.perf_counter()
-        decisions = self._scheduler.cycle(self._epoch + began)
+        now = self._epoch + began
+        # `settle`, without its checks.
+        decisions = self._scheduler.cycle(now) if most == 1 else self._scheduler._settle(now, most)
         if had_work:
             self._cycle_times.observe(time.perf_counter() - began, bool(decisions.admitted))
-        n_errands = len(errands)
         for key, cause in decisions.deactivated.items():
             errands += self._deactivate(key, cause)
         self._carry_out(decisions)
@@ -133,16 +135,17 @@ class JobLoop:
             self._n_checks += len(questions)
             errands += [partial(self._start_check, self._jobs[each.key], each) for each in questions]
         if self._due:
-            errands += self._take_due()
-        return decisions.changed or len(errands) > n_errands
+            self._take_due(errands, now)
+        return decisions.changed or bool(decisions.preempted or decisions.evicted or decisions.deactivated)
 
-    def _take_due(self) -> list[Errand]:
-        runs = [self._new_run(admission) for admission in self._due.values() if self._may_start(admission)]
-        for run in runs:  # only now, so that an error above leaves no run without its thread
-            self._jobs[run.key].future._run = run
-            del self._due[run.key]
-        self._n_runs += len(runs)
-        return [partial(self._start, self._jobs[run.key], run) for run in runs]
+    def _take_due(self, errands: list[Errand], now: float) -> None:
+        for key, admission in list(self._due.items()):
+            if not (self._victims and waits_for_victims(self._scheduler, admission, self._victims.values())):
+                job = self._jobs[key]
+                job.future._run = run = self._new_run(job, admission, now)
+                errands.append(partial(self._start, job, run))
+                self._n_runs += 1
+                del self._due[key]
 
     def _carry_out(self, decisions: Decisions) -> None:
         if self._checks.reserved or decisions.reserved:
@@ -207,12 +210,8 @@ class JobLoop:
         assert admission is not None
         return admission
 
-    def _may_start(self, admission: Admission) -> bool:
-        return not (self._victims and waits_for_victims(self._scheduler, admission, self._victims.values()))
-
-    def _new_run(self, admission: Admission) -> Run:
-        job = self._jobs[admission.key]
-        job.attempts, job.started = job.attempts + 1, self._now()
+    def _new_run(self, job: Job, admission: Admission, now: float) -> Run:
+        job.attempts, job.started = job.attempts + 1, now
         if self._reports_readiness:
             self._scheduler.report_ready(admission.key, job.started)
         run = Run.of(job.workload, job.attempts, job.call, admission, job.is_gang)
@@ -267,9 +266,8 @@ class JobLoop:
     def _catch_up(self, errands: list[Errand]) -> bool:
         """Cycle in the loop thread's stead, and return whether that may sleep on."""
         try:
-            for _ in range(_CYCLES_AT_AN_END if self._crash is None else 0):
-                if not self._cycle(errands):
-                    return self._scheduler.next_deadline() == self._alarm and not (self._closing and not self._n_runs)
+            if self._crash is None and not self._cycle(errands, _CYCLES_AT_AN_END):
+                return self._scheduler.next_deadline() == self._alarm and not (self._closing and not self._n_runs)
         except BaseException as error:
             self._crash, self._closing = error, True
         return False
@@ -316,7 +314,8 @@ class JobLoop:
         key = job.future.key
         del self._jobs[key]
         self._due.pop(key, None)
-        self._checks.end(key)
+        if self._checks.reserved:
+            self._checks.end(key)
         if key in self._scheduler:
             self._scheduler.finish(key, self._now())
 

@@ -33,8 +33,11 @@ class PodInfo(NamedTuple):
 class StopRequest(Future[BaseException | None]):
     """Done once the pods should stop. Its result is the error of the pod that caused that, if one did."""
 
+    is_made = False  # as `done`, without its lock
+
     def make(self, cause: BaseException | None = None) -> None:
         with contextlib.suppress(InvalidStateError):  # The first cause stands.
+            self.is_made = True
             self.set_result(cause)
 
 
@@ -58,7 +61,7 @@ class JobToken:
 
     @property
     def stop_requested(self) -> bool:
-        self._seen = self._request.done()
+        self._seen = self._request.is_made and self._request.done()
         return self._seen
 
     def wait(self, timeout: float | None = None) -> bool:

@@ -12,7 +12,7 @@ from shunter.hosts.prometheus import SchedulerCollector
 N_JOBS = 5000
 
 
-def test_empty_jobs_beside_a_thread_pool(benchmark):
+def test_empty_jobs_beside_a_thread_pool():
     def through_runner():
         with Runner([ClusterQueue("team", {"cpu": 4})]) as runner:
             for _ in range(N_JOBS):
@@ -23,10 +23,9 @@ def test_empty_jobs_beside_a_thread_pool(benchmark):
             for _ in range(N_JOBS):
                 pool.submit(int)
 
-    benchmark.pedantic(through_runner, rounds=3)
-    if benchmark.stats:
-        ours, pool = benchmark.stats["min"], min(timeit.repeat(through_pool, number=1, repeat=3))
-        print(f"\nRunner: {ours / N_JOBS * 1e6:.0f} us an empty job, {ours / pool:.1f} times a ThreadPoolExecutor's")
+    rounds = [[timeit.timeit(run, number=1) for run in (through_runner, through_pool)] for _ in range(9)]
+    ours, pool = map(min, zip(*rounds, strict=True))
+    print(f"\nRunner: {ours / N_JOBS * 1e6:.0f} us an empty job, {ours / pool:.1f} times a ThreadPoolExecutor's")
 
 
 def test_cycles_with_and_without_a_collector():

@@ -27,6 +27,7 @@ from shunter.model.workloads import Workload
 from shunter.scheduler import Admission, Decisions, Scheduler
 
 _CYCLES_AT_AN_END = 4  # enough to admit a successor or two, and to find that no more fit
+_TRIES_FOR_THE_LOCK = 20
 _MAX_HISTORY = 10_000
 
 Errand = Callable[[], None]  # what a cycle leaves to be done outside the lock
@@ -81,6 +82,18 @@ class JobLoop:
 
     def _now(self) -> float:
         return self._epoch + time.perf_counter()  # Fine enough on every system to keep submissions in order.
+
+    def _barge(self) -> None:
+        """Take the lock, on a path that every job takes.
+
+        A thread that sleeps on a lock gets it before it has the GIL, so the next one sleeps too, and so on.
+        Trying a few times first ends such a convoy, which can double the cost of a job.
+        """
+        for _ in range(_TRIES_FOR_THE_LOCK):
+            if self._lock.acquire(False):
+                return
+            time.sleep(0)
+        self._lock.acquire()
 
     def _work(self) -> None:
         self._own_thread.active = True
@@ -242,7 +255,8 @@ class JobLoop:
     def _end(self, job: Job, result: Any, error: BaseException | None, may_cycle: bool = True) -> None:
         key = job.future.key
         errands: list[Errand] = []
-        with self._lock:
+        self._barge()
+        try:
             job.future._run = None
             self._n_runs -= 1
             self._victims.pop(key, None)
@@ -257,6 +271,8 @@ class JobLoop:
                 self._due[key] = self._admission(key)
             if not (may_cycle and self._catch_up(errands)):
                 self._changed.notify()
+        finally:
+            self._lock.release()
         _run_all(errands)
         if not runs_again:
             if result is Ending.STOPPED and (error := job.failure) is None:

@@ -268,7 +268,8 @@ class Runner(JobLoop):
         )
         future: JobFuture[T] = JobFuture(key, self)
         job = Job(future, workload, partial(fn, *args, **kwargs), is_gang)
-        with self._lock:
+        self._barge()
+        try:
             if self._closing:
                 why = f"failed: {self._crash!r}" if self._crash else "been shut down"
                 raise StateError(f"job {key!r} can't be submitted, because the runner has {why}") from self._crash
@@ -278,6 +279,8 @@ class Runner(JobLoop):
             self._jobs[key] = job
             self._unresolved.add(job)
             self._changed.notify()
+        finally:
+            self._lock.release()
         return future
 
     def _enter(self, workload: Workload) -> None:

@@ -9,6 +9,7 @@ from shunter.model.cluster import Limit, LimitRange, Namespace, Node, Pod, Topol
 from shunter.model.config import Config, FairSharing, Transformation, UsageSharing
 from shunter.model.constraints import AffinityTerm, Requirement, Selector, Taint, Toleration
 from shunter.model.devices import PlacedPod
+from shunter.model.policy import Policy
 from shunter.model.queues import (
     ClusterQueue,
     Cohort,
@@ -86,7 +87,7 @@ __all__ = [
     "Decisions", "DispatchStatus", "Dispatcher", "DurableScheduler", "Eviction", "FairSharing", "Federation",
     "FederationDecisions", "Forecast", "Fungibility", "InvalidInputError", "JobFuture", "JobToken", "Limit",
     "LimitRange", "LocalQueue", "Move", "Namespace", "Node", "Obstacle", "PlacedPod", "Placement", "PlacementFailure",
-    "Pod", "PodSet", "PodSetAssignment", "PodsReady", "Preemption", "QueueCounts", "QueueItem", "QueueStats",
+    "Pod", "PodSet", "PodSetAssignment", "PodsReady", "Policy", "Preemption", "QueueCounts", "QueueItem", "QueueStats",
     "QueueStatus", "Quota", "Reason", "Reconciliation", "Recorder", "Replayer", "Requirement", "ResourceFlavor",
     "ResourceGroup", "ResourceStatus", "RoomPlan", "Runner", "Scheduler", "SchedulingQueue", "Selector", "ShunterError",
     "ShunterWarning", "StateError", "Taint", "TimeLimit", "Toleration", "Topology", "TopologyRequest", "Transformation",

@@ -340,6 +340,8 @@ class Scheduler(ReportCalls):
         layouts = invariants.check(self._store, queues, list(self._catalog.cohorts.values()))
         if self._cycle.watchlist is not None:
             self._cycle.watchlist.check_invariants()
+        if self._catalog.tracker is not None:
+            self._catalog.tracker.check_invariants([*queues, *self._catalog.cohorts.values()])
         if self._catalog.placer is not None:
             self._catalog.placer.check_invariants(layouts)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from shunter._core.compiler import compile_checks, compile_flavor, compile_limits
+from shunter._core.policy import tracker_of
 from shunter._core.settings import new_cycle, policy_of
 from shunter._kernels.quota.tree import QuotaNode
 from shunter._kernels.state import controllers, edits
@@ -41,6 +42,7 @@ class Catalog:
         self.cycle = new_cycle(config)
         self.store = self.cycle.store
         self.store.bind = self._bind
+        self.tracker = tracker_of(self.store)
         self.objects: dict[type, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.queues: dict[str, Queue] = {}
         # A queue also lives on for the workloads that run in it, or that name it before it is applied.
@@ -211,6 +213,8 @@ class Catalog:
         old_parent, old_limits = node.parent, list(node.limits.items())
         limits = compile_limits(spec.quota, self.config.devices) if spec else {}
         node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
+        if self.tracker and node.parent is not old_parent:
+            self.tracker.move(node, old_parent)
         if node.parent is not old_parent or list(limits.items()) != old_limits or not node.is_queue:
             node.outdate_progress()
         self.store.waiting.reshaped()
@@ -245,6 +249,8 @@ class Catalog:
         self._configure(queue, new)
         if new is None:
             del self.queues[name]
+        elif self.tracker and old and old.strategy != new.strategy:
+            self.tracker.reorder(queue)
         local_queues = [self.objects[LocalQueue][key] for key in self._local_queues_of_queue[name]]
         bindings = [self._rebind(None, name), *(self._rebind(local.namespace, local.name) for local in local_queues)]
         if supervision != (queue.checks, queue.stopped, queue.draining, queue.exists):

@@ -8,7 +8,8 @@ from shunter.model.queues import ClusterQueue, Cohort, LocalQueue, ResourceFlavo
 
 
 def warn_of_ignored(config: Config, thing: object) -> None:
-    if isinstance(thing, ClusterQueue | Cohort) and thing.weight != 1 and config.fair_sharing is None:
+    by_weight = config.fair_sharing or (config.policy and config.policy.half_life)
+    if isinstance(thing, ClusterQueue | Cohort) and thing.weight != 1 and not by_weight:
         warn(f"{type(thing).__name__} {thing.name!r}", ["weight: is ignored without Config.fair_sharing"])
     if isinstance(thing, LocalQueue) and thing.weight != 1 and config.usage_sharing is None:
         warn(f"LocalQueue {thing.name!r}", ["weight: is ignored without admissionFairSharing (Config.usage_sharing)"])

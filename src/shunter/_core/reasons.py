@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from shunter._core.catalog import Catalog
+from shunter._core.policy_reasons import under_policy
 from shunter._kernels.cycle.cycle import Cycle
 from shunter._kernels.cycle.diagnosis import Diagnosis
 from shunter._kernels.state.workloads import Slot
@@ -23,7 +24,8 @@ def explain(catalog: Catalog, slot: Slot) -> Reason:
         return _awaiting_checks(slot)
     if slot.admission is not None and not (slot.growing and slot.state == "running"):
         return Reason(code="running", message=f"it is {slot.state}", queue=slot.admission.queue)
-    reason = _kept_out(catalog, slot) or _booked(catalog, slot) or _does_not_start(catalog.cycle, slot)
+    reason = _kept_out(catalog, slot) or _booked(catalog, slot)
+    reason = reason or under_policy(catalog, slot, _does_not_start(catalog.cycle, slot))
     if reason.code in ("queued", "needs-preemption") and (unready := catalog.store.unready):
         others = f" and {len(unready) - 1:,} more" if len(unready) > 1 else ""
         message = f"admission is blocked until the pods of {min(unready)}{others} are ready"

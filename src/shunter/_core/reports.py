@@ -77,8 +77,17 @@ class ReportCalls(Core):
         controllers.report_ready(self._store, slot, checked("now", seconds, now), checked("ready", flag, ready))
 
     @exclusive
+    def report_checkpoint(self, key: str, at: float) -> None:
+        """Report that a running workload's work up to the time `at` is saved. Only `Policy.spare_work` heeds it."""
+        slot, time = self._store.slot(key), checked("at", seconds, at)
+        if slot.state not in ("running", "stopping"):
+            raise StateError(f"workload {key!r} is {slot.state}, not running, so it has no work to save")
+        if self._catalog.tracker:
+            self._catalog.tracker.note_checkpoint(slot, time)
+
+    @exclusive
     def next_deadline(self) -> float | None:
-        """When the next timeout, time limit, backoff or `not_before` ends, or None. Cycle again then."""
+        """When to cycle again for a timeout, time limit, backoff, `not_before` or minimum run time; or None."""
         time = self._store.timers.earliest()
         return time if time < math.inf else None
 

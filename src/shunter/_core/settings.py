@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 from shunter._core.compiler import compile_shape
+from shunter._core.policy import with_policy
 from shunter._kernels.cycle.cycle import Cycle
 from shunter._kernels.cycle.heads import HeadOrder
 from shunter._kernels.cycle.tournament import Tournament
@@ -96,4 +97,5 @@ def new_cycle(config: Config) -> Cycle:
         search.clearing = Clearing()
     if rules["await_stopping"]:
         search.patience = Patience(store)
-    return Cycle(store, HeadOrder() if config.fair_sharing is None else Tournament(rules), search)
+    order = HeadOrder() if config.fair_sharing is None else Tournament(rules)
+    return Cycle(store, with_policy(config, store, order, search), search)

@@ -18,6 +18,8 @@ from shunter._core.adoption import build_admission
 from shunter._core.catalog import KINDS, Catalog
 from shunter._core.placing import restore_placement, with_placement
 from shunter._kernels.persist.copying import Copier
+from shunter._kernels.persist.policy import restore_policy, save_policy
+from shunter._kernels.persist.policy_records import SavedPolicy
 from shunter._kernels.persist.records import Count, Saved, SavedStore
 from shunter._kernels.persist.restoring import Restorer
 from shunter._kernels.persist.saving import save
@@ -41,6 +43,7 @@ class State(msgspec.Struct):
     store: SavedStore
     workloads: list[Workload]
     pod_sets: list[tuple[PodSet, ...]]
+    policy: SavedPolicy | None
     orders: list[int] | None = None  # of submission
     source: Store | None = None  # for a fork: it still has the plain workloads
 
@@ -72,6 +75,7 @@ class _Body(Saved, frozen=True):
     pod_sets: list[list[dict[str, Any]]]
     workloads: list[_SavedWorkload]
     ledger: SavedStore
+    policy: SavedPolicy | None = None
 
 
 @contextmanager
@@ -95,7 +99,9 @@ def capture(catalog: Catalog, for_fork: bool = False) -> State:
     store, workloads, orders, pod_sets = save(catalog.cycle, queues, cohorts, not for_fork)
     store = with_placement(catalog, store, pod_sets)
     objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
-    return State(catalog.config, objects, store, workloads, list(pod_sets), orders, catalog.store if for_fork else None)
+    policy = catalog.tracker and save_policy(catalog.tracker, queues, catalog.cohorts)
+    source = catalog.store if for_fork else None
+    return State(catalog.config, objects, store, workloads, list(pod_sets), policy, orders, source)
 
 
 @_collector_paused()
@@ -104,10 +110,13 @@ def fill(catalog: Catalog, state: State) -> None:
     try:
         for thing in state.objects:
             catalog.apply(thing)
+        catalog.store.observer = None
         restorer = Restorer(catalog.cycle, state.pod_sets, catalog.queue_named, partial(build_admission, catalog))
         copier = Copier(state.source, catalog.store, catalog.queue_named) if state.source else None
         restorer.restore(state.store, state.workloads, catalog.cohorts, state.orders, copier)
         restore_placement(catalog, state.store, state.pod_sets)
+        if catalog.tracker:
+            restore_policy(catalog.tracker, state.policy or SavedPolicy(), catalog.named_queues, catalog.cohorts)
     except (ShunterError, ValueError, LookupError, OverflowError) as error:
         raise InvalidInputError(f"the snapshot is inconsistent: {error}") from error
 
@@ -130,7 +139,8 @@ def encode(state: State) -> bytes:
         workloads.append(_SavedWorkload(*fields))
     objects = [(type(thing).__name__, codec.encode(thing)) for thing in state.objects]
     pod_set_table = [codec.encode(pod_sets) for pod_sets in table]
-    body = msgspec.msgpack.encode(_Body(codec.encode(state.config), objects, pod_set_table, workloads, state.store))
+    config = codec.encode(state.config)
+    body = msgspec.msgpack.encode(_Body(config, objects, pod_set_table, workloads, state.store, state.policy))
     return _HEADER.pack(MAGIC, VERSION, len(body), hashlib.sha256(body).digest()) + body
 
 
@@ -149,7 +159,7 @@ def decode(data: bytes | bytearray | memoryview) -> State:
             fields: tuple[Any, ...] = (key, queue, pod_sets[index], *rest, status, time_limit, payload)
             workloads.append(Workload(*fields))
         objects: list[Any] = [codec.decode(kinds[kind], encoded) for kind, encoded in body.objects]
-        return State(codec.decode(Config, body.config), objects, body.ledger, workloads, pod_sets)
+        return State(codec.decode(Config, body.config), objects, body.ledger, workloads, pod_sets, body.policy)
     except (ValueError, LookupError, RecursionError, msgspec.DecodeError) as error:
         raise InvalidInputError(f"the snapshot is malformed, or from a newer release: {error}") from error
 

@@ -1,0 +1,9 @@
+from shunter._kernels.cycle.heads import HeadOrder
+from shunter._kernels.policy.tracker import Tracker
+from shunter._kernels.preempt.search import VictimSearch
+from shunter._kernels.state.workloads import Slot
+
+class Reserving(HeadOrder):
+    def __init__(self, inner: HeadOrder, tracker: Tracker, search: VictimSearch) -> None: ...
+    def foresee(self, slot: Slot) -> tuple[Slot, float] | None: ...
+    def may_evict_at(self, slot: Slot) -> float | None: ...

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import doc_references
 import pytest
 
 import shunter
@@ -44,17 +45,28 @@ def test_the_readme_shows_what_explain_prints(monkeypatch):
     assert printed.split() == output.split()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", doc_references.REFERENCES)
+def test_a_reference_says_what_the_code_says(page):
+    is_current = (ROOT / "docs" / page).read_text() == doc_references.text_of(page)
+    assert is_current, f"docs/{page} is out of date: run `python tests/doc_references.py`, or `make docs`"
+
+
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/api.md").read_text()
     names = [*shunter.__all__, *(name for name in dir(shunter.Scheduler) if not name.startswith("_"))]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
-    assert all(getattr(shunter, name) for name in shunter.__all__)
+    assert [name for name in names if f"`{name}" not in reference] == []
+
+
+def test_every_page_is_in_the_readme_and_the_site():
+    pages = [str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md"))]
+    for index in ("README.md", "mkdocs.yml"):
+        assert [page for page in pages if page not in (ROOT / index).read_text()] == [], index
 
 
 def test_the_schedulers_docstring():

@@ -252,4 +252,10 @@ class Books:
             if eviction.key not in self.crossed:
                 self.stop(eviction.key, "evicted, but not running")
 
-    fail_device = carry_out = note_evictions
+    carry_out = note_evictions
+
+    def fail_device(self, decisions, name, resource, index):
+        node = self.objects["Node", name]
+        broken = sorted({index, *node.out_of_service.get(resource, ())})
+        self.objects["Node", name] = replace(node, out_of_service={resource: broken})
+        self.note_evictions(decisions)

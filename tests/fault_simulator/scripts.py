@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from decimal import Decimal
 
 from msgspec import Struct
 from msgspec.structs import fields, replace
@@ -92,6 +93,8 @@ def source(value):
         return "{" + ", ".join(f"{key!r}: {source(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple | list):
         return "[" + ", ".join(map(source, value)) + "]"
+    if isinstance(value, Decimal):
+        return repr(str(value))
     return f"float('{value}')" if value != value else repr(value)
 
 

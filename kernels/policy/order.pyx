@@ -11,7 +11,9 @@ from libc.math cimport M_LN2, sqrt
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from shunter._kernels.base.buffers cimport reserve
-from shunter._kernels.base.heap cimport Entry, Heap, HeapIndex, heap_free, heap_push, heap_remove, ordered_bits
+from shunter._kernels.base.heap cimport (
+    Entry, Heap, HeapIndex, entry_precedes, heap_free, heap_push, heap_remove, ordered_bits,
+)
 from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.cycle.heads cimport HeadOrder
 from shunter._kernels.policy.run_times cimport rough_exp
@@ -20,22 +22,21 @@ from shunter._kernels.policy.teams cimport Team, size_of, team_of
 from shunter._kernels.policy.tracker cimport Tracker, time_of
 from shunter._kernels.quota.tree cimport QuotaNode, TreeNode
 from shunter._kernels.state.attempts cimport ADMITTED, EVICTING, Attempt
-from shunter._kernels.state.order cimport key_precedes
-from shunter._kernels.state.workloads cimport key_among_heads
 
 
 cdef struct Head:
     PyObject* attempt
     int64_t tier    # preemptors whose victims have gone first, then by borrowing, then by priority
+    int64_t order   # of submission
     double size
     double burden   # what its expected run time adds to the usage of its team
+    double then     # the score of the node that it stands for, once it has started
 
 
-cdef bint head_precedes(void* order, int32_t item, int32_t other) noexcept:
-    cdef Head* heads = (<UsageOrder>order).heads
-    return key_precedes(
-        key_among_heads((<Attempt>heads[item].attempt).slot), key_among_heads((<Attempt>heads[other].attempt).slot)
-    )
+cdef inline Entry key_of(Head* head, int32_t item, double score, bint weightless) noexcept:
+    """Scores that agree to six digits tie, and the order of submission settles that."""
+    cdef int32_t rank = <int32_t>(ordered_bits(score) >> 32)
+    return Entry(head.tier, rank if weightless else rank - INT32_MAX, item, head.order)
 
 
 cdef inline Team team_at(TreeNode* node):
@@ -51,6 +52,7 @@ cdef class UsageOrder(HeadOrder):
     cdef int32_t n_entered  # of those, how many have been put into a heap
     cdef int32_t last       # the head whose turn it is, or -1
     cdef Heap finalists     # the best head of each tree
+    cdef Entry worst        # of the keys that heads have had
     cdef HeapIndex index
     cdef list seated        # the nodes whose teams have something to clear
     cdef int32_t capacities[2]
@@ -60,8 +62,6 @@ cdef class UsageOrder(HeadOrder):
         self.by_priority = by_priority
         self.seated = []
         self.last = -1
-        self.index.precedes = head_precedes
-        self.index.context = <void*>self
 
     def __dealloc__(self):
         PyMem_Free(self.heads)
@@ -92,13 +92,20 @@ cdef class UsageOrder(HeadOrder):
         cdef Attempt attempt = <Attempt>self.heads[self.last].attempt
         cdef Team root = team_at(attempt.queue.node.root)
         root.n_heads -= 1
-        self.refills = root.n_heads > 0 and root.n_starts > 1
+        self.refills = root.n_heads > 0 and root.n_starts > 1 and self.may_win_again(&attempt.queue.node)
         return attempt
+
+    cdef bint may_win_again(self, TreeNode* queue) noexcept:
+        """Whether a like head of the same queue might come before one of the others. If not, it can wait a cycle."""
+        cdef Head* head = &self.heads[self.last]
+        cdef Entry again = key_of(head, self.last, head.then, queue.weight == 0)
+        return queue.parent != queue.root or entry_precedes(&self.index, &again, &self.worst)
 
     cdef int seat_all(self) except -1:
         cdef QuotaNode node
         cdef Team root
         cdef int32_t i, height = 0, tallest = 0
+        self.worst = Entry(-(1LL << 62), 0, 0, 0)
         for i in range(self.n_heads):
             self.seat(&(<Attempt>self.heads[i].attempt).queue.node)
         while self.n_entered < self.n_heads:
@@ -132,6 +139,7 @@ cdef class UsageOrder(HeadOrder):
         cdef double backlog
         head.tier = -1 if attempt.queue.sticky == attempt.slot.index else attempt.height
         head.tier = head.tier * (1LL << 32) + (INT32_MAX - <int64_t>attempt.slot.priority if self.by_priority else 0)
+        head.order = attempt.slot.arrival.order
         head.size, head.burden = size_of(attempt.shape, node), 0
         if settings.short_first:
             # This fades, or a team with long workloads would get less than its share for as long as it has them.
@@ -148,14 +156,17 @@ cdef class UsageOrder(HeadOrder):
         """Let a head stand for a node among its siblings. Those of weight zero come last."""
         cdef Head* head = &self.heads[item]
         if node.parent == NULL:
-            return heap_push(&self.finalists, &self.index, Entry(head.tier, 0, item, 0))
+            return heap_push(&self.finalists, &self.index, key_of(head, item, 0, False))
         cdef Team team = team_at(node), above = team_at(node.parent)
         cdef double present_weight = self.tracker.settings.present_weight
         cdef double score = team.usage(node, self.tracker.now(), present_weight) + present_weight * team.granted
-        if node.weight:
-            score = score * above.top_weight / node.weight  # Only the ratios of weights may matter.
-        score += head.burden
-        return heap_push(&above.heads, &self.index, Entry(head.tier, node.weight == 0, item, ordered_bits(score)))
+        # Only the ratios of weights may matter.
+        cdef double scale = min(above.top_weight / node.weight, 1e100) if node.weight else 1
+        cdef Entry key = key_of(head, item, score * scale + head.burden, node.weight == 0)
+        head.then = (score + present_weight * head.size) * scale + head.burden
+        if entry_precedes(&self.index, &self.worst, &key):
+            self.worst = key
+        return heap_push(&above.heads, &self.index, key)
 
     cdef int promote(self, TreeNode* cohort) except -1:
         cdef Team team = team_at(cohort)

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from shunter._kernels.base.heap cimport heap_remove
+from shunter._kernels.base.lists cimport truncate
 from shunter._kernels.policy.settings cimport Settings
 from shunter._kernels.policy.teams cimport Team, team_of
 from shunter._kernels.policy.tracker cimport FRONT, waiting_since
@@ -40,7 +41,7 @@ cdef int review(Tracker tracker, Backfill planner) except -1:
     cdef Slot slot
     cdef list due = [], suffering = []
     cdef dict flavors = {}
-    for queue in busy_queues(tracker):
+    for queue in with_old_seniors(tracker):
         slot = first_possible(tracker, planner, queue, flavors)
         if slot is not None:
             if waiting_since(tracker.store, slot) + tracker.settings.rival_wait <= tracker.store.now:
@@ -57,18 +58,27 @@ cdef int review(Tracker tracker, Backfill planner) except -1:
     return choose(tracker, planner, candidates, flavors)
 
 
-cdef list busy_queues(Tracker tracker):
+cdef list with_old_seniors(Tracker tracker):
+    """Those of the busy queues. The idle ones leave that list."""
     cdef Queue queue
-    cdef list still_busy = []
+    cdef Team team
+    cdef list found = []
+    cdef Py_ssize_t kept = 0
     for queue in tracker.busy:
-        if queue.team is not None and (<Team>queue.team).listed:
-            (<Team>queue.team).listed = False
-            if (<Team>queue.team).seniors.size:
-                still_busy.append(queue)
-    for queue in still_busy:
-        (<Team>queue.team).listed = True
-    tracker.busy = still_busy
-    return [queue for queue in still_busy if queue.node.admitting]
+        team = <Team>queue.team
+        if team is not None and team.seniors.size:
+            tracker.busy[kept] = queue
+            kept += 1
+            if queue.node.admitting and is_old(tracker, <Slot>tracker.store.table.slots[team.seniors.entries.item]):
+                found.append(queue)
+        elif team is not None:
+            team.listed = False
+    truncate(tracker.busy, kept)
+    return list(dict.fromkeys(found))  # A queue that was removed and applied again may be listed twice.
+
+
+cdef inline bint is_old(Tracker tracker, Slot slot) noexcept:
+    return waiting_since(tracker.store, slot) + tracker.settings.least_patience <= tracker.store.now
 
 
 cdef Slot first_possible(Tracker tracker, Backfill planner, Queue queue, dict flavors):
@@ -79,7 +89,7 @@ cdef Slot first_possible(Tracker tracker, Backfill planner, Queue queue, dict fl
     try:
         while team.seniors.size and found is None:
             slot = <Slot>tracker.store.table.slots[team.seniors.entries.item]
-            if waiting_since(tracker.store, slot) + tracker.settings.least_patience > tracker.store.now:
+            if not is_old(tracker, slot):
                 break
             if flavors_for(planner, slot, flavors):
                 found = slot
@@ -130,7 +140,8 @@ cdef bint is_owed(Tracker tracker, Queue queue, dict weights) except -1:
         if weights[node.parent]:
             part *= min(node.node.weight, 1e200) / weights[node.parent]
         node = node.parent
-    return part == 1 or (<Team>queue.team).usage(&queue.node, tracker.now(), 0) <= part
+    cdef double in_all = min(team_of(node).usage(&node.node, tracker.now(), 0), 1)
+    return part == 1 or (<Team>queue.team).usage(&queue.node, tracker.now(), 0) <= part * in_all
 
 
 cdef int choose(Tracker tracker, Backfill planner, set candidates, dict flavors) except -1:

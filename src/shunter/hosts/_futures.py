@@ -1,6 +1,6 @@
 """The handle that a caller keeps of a job."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
@@ -23,7 +23,15 @@ class JobFuture(Future[T]):
         self.key = key
         self._owner = owner  # until it is resolved
         self._run: Run | None = None
-        self.add_done_callback(JobFuture._withdraw_if_cancelled)  # type: ignore[arg-type]
+        self._is_watched = False
+
+    def cancel(self) -> bool:
+        self._watch()
+        return super().cancel()
+
+    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        self._watch()
+        super().add_done_callback(fn)
 
     def running(self) -> bool:
         return self._run is not None and not self.done()
@@ -44,6 +52,12 @@ class JobFuture(Future[T]):
     def _check_wait(self, timeout: float | None) -> None:
         if timeout is None and (owner := self._owner) is not None and not self.done():
             owner._refuse_to_wait_in_locked()
+
+    def _watch(self) -> None:
+        """Have the runner hear of a cancellation before any other callback. Most futures never need that."""
+        if not self._is_watched:
+            super().add_done_callback(JobFuture._withdraw_if_cancelled)  # type: ignore[arg-type]
+            self._is_watched = True
 
     def _withdraw_if_cancelled(self) -> None:
         if (owner := self._owner) is not None and self.cancelled():

@@ -14,7 +14,7 @@ from typing import Any
 from shunter._extras import require
 from shunter.errors import StateError, UnknownKeyError
 from shunter.hosts._dask_quotas import THREADS, Quotas
-from shunter.model.config import Config, FairSharing
+from shunter.model.config import Config, to_config
 from shunter.model.validation import MAX_INT32
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload
@@ -49,7 +49,7 @@ class SharingPlugin(_SchedulerPlugin):  # type: ignore[misc]
     def __init__(self, dask: Any, config: Config | None) -> None:
         if dask.no_workers_timeout:
             raise StateError("Dask's no-workers-timeout would fail the tasks that wait in a queue; leave it unset")
-        self.config = config or Config(fair_sharing=FairSharing(), improvements="all")
+        self.config = config or to_config({"policy": "balanced", "improvements": "all"})
         self._dask = dask
         self._scheduler = Scheduler(self.config)
         self._quotas = Quotas(self._scheduler)

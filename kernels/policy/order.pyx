@@ -15,6 +15,7 @@ from shunter._kernels.base.heap cimport (
     Entry, Heap, HeapIndex, entry_precedes, heap_free, heap_push, heap_remove, ordered_bits,
 )
 from shunter._kernels.base.lists cimport truncate
+from shunter._kernels.base.prefetch cimport prefetch, prefetch_lines
 from shunter._kernels.cycle.heads cimport HeadOrder
 from shunter._kernels.policy.run_times cimport rough_exp
 from shunter._kernels.policy.settings cimport Settings
@@ -73,6 +74,7 @@ cdef class UsageOrder(HeadOrder):
         reserve(&self.index.position, &self.capacities[1], self.n_heads + 1, sizeof(int32_t))
         self.heads[self.n_heads].attempt = <PyObject*>attempt
         self.n_heads += 1
+        prefetch_lines(<PyObject*>attempt.queue.team, 3)
         return 0
 
     cdef Attempt next(self):
@@ -121,6 +123,8 @@ cdef class UsageOrder(HeadOrder):
 
     cdef int seat(self, TreeNode* node) except -1:
         cdef Team team = team_at(node)
+        prefetch(team.tallies)
+        prefetch_lines(team.seniors.entries, 3)
         while not team.seated:
             self.seated.append(<QuotaNode>node.owner)
             team.seated = True

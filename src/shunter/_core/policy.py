@@ -21,7 +21,7 @@ def _settings_of(policy: Policy) -> dict[str, float]:
     half_life, patience = policy.half_life or 0, policy.patience or inf
     return {
         "half_life": half_life,
-        "present_weight": 0.5,
+        "present_weight": 0.1,
         "short_first": policy.short_first,
         "job_weight": 50,
         "job_fading": 2 * half_life,
@@ -31,7 +31,7 @@ def _settings_of(policy: Policy) -> dict[str, float]:
         "patience": patience,
         "wide": 1 / 8,
         "least_patience": patience / 8,
-        "patience_per_second": 25,
+        "patience_per_second": 30,
         "pause": patience / 96,
         "wide_pause": 0,
         "review_every": patience / 576,

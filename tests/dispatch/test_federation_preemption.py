@@ -4,13 +4,15 @@ import random
 
 import pytest
 
-from shunter import ClusterQueue, Federation, Preemption, Scheduler, Workload
+from shunter import ClusterQueue, Config, Federation, Preemption, Scheduler, Workload
 
 MAX_CYCLES = 500
+# The federation can't foresee whom this one wakes, as docs/dispatch.md says.
+IMPROVEMENTS = [name for name in Config(improvements="all").improvements if name != "wake-what-fits"]
 
 
 def random_cluster(rng, strategies):
-    scheduler = Scheduler({"improvements": "all", **rng.choice([{}, {"fairSharing": {}}])})
+    scheduler = Scheduler({"improvements": IMPROVEMENTS, **rng.choice([{}, {"fairSharing": {}}])})
     preemption = Preemption(within_queue="LowerPriority", reclaim="Any")
     for team in "ab":
         quota = {"gpu": rng.randint(2, 5)}

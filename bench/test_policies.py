@@ -47,3 +47,23 @@ def test_policies(name):
     print(f"\n{name}")
     for variant, outcome in outcomes.items():
         print(f"| {variant} | {' | '.join(cells(outcome))} |")
+
+
+LOADS = {
+    "KTH-SP2.swf.gz": [{"queue_by": "user", "arrival_rate": rate} for rate in (1, 1.15, 1.3)],
+    "philly.csv.gz": [{"capacity": capacity} for capacity in (640, 600, 560)],
+    "NASA-iPSC-1993-3.1-cln.swf.gz": [{"queue_by": "user", "arrival_rate": rate} for rate in (1.3, 1.5, 1.6)],
+}
+MODES = ["policy=balanced", "fair-sharing=on", "strategy=backfill"]
+
+
+@pytest.mark.skipif(not TRACES.is_dir(), reason="no ../shared beside this checkout")
+@pytest.mark.parametrize(("trace", "settings"), [(trace, each) for trace, loads in LOADS.items() for each in loads])
+def test_balanced(trace, settings):
+    print(f"\n{trace} {settings}")
+    for variant, outcome in compare(TRACES / trace, variants_of(MODES, None), workers=1, **settings).items():
+        summary = outcome.summary()
+        assert summary["lostWork"] == 0
+        worst = max(queue["meanWait"] for queue in summary["queues"].values())
+        waits = map(format_duration, [summary["meanWait"], worst, summary["maxWait"]])
+        print(f"| {variant} | {' | '.join(waits)} | {summary['meanBoundedSlowdown']:,.1f} |")

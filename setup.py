@@ -31,23 +31,26 @@ def extension(source: Path) -> Extension:
     return Extension(name, [str(source)], extra_compile_args=flags, extra_link_args=SANITIZER_FLAGS * SANITIZE)
 
 
-setup(
-    packages=[*find_packages("src"), PACKAGE, *(f"{PACKAGE}.{name}" for name in find_packages(str(KERNELS)))],
-    package_dir={"shunter": "src/shunter", PACKAGE: str(KERNELS)},
-    package_data={"shunter": ["py.typed"], "": ["*.pyi"]},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(KERNELS.rglob("*.pyx"))],
-        build_dir="build/sanitize" if SANITIZE else "build/release",
-        include_path=[declarations()],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": SANITIZE,
-            "initializedcheck": SANITIZE,
-            "nonecheck": SANITIZE,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file.
+    setup(
+        packages=[*find_packages("src"), PACKAGE, *(f"{PACKAGE}.{name}" for name in find_packages(str(KERNELS)))],
+        package_dir={"shunter": "src/shunter", PACKAGE: str(KERNELS)},
+        package_data={"shunter": ["py.typed"], "": ["*.pyi"]},
+        ext_modules=cythonize(
+            [extension(source) for source in sorted(KERNELS.rglob("*.pyx"))],
+            build_dir="build/sanitize" if SANITIZE else "build/release",
+            nthreads=os.cpu_count(),
+            include_path=[declarations()],
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": SANITIZE,
+                "initializedcheck": SANITIZE,
+                "nonecheck": SANITIZE,
+                "wraparound": False,
+                "cdivision": True,
+                "auto_pickle": False,
+                "emit_code_comments": False,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -11,7 +11,7 @@ BENCH ?=
 SOAK ?= --seconds 60
 SOAK_SANITIZED ?= --seconds 60
 
-.PHONY: demo test test-cluster lint bench soak soak-sanitized sanitize sanitized-build build tools clean
+.PHONY: demo docs test test-cluster lint bench soak soak-sanitized sanitize sanitized-build build tools clean
 
 demo: build
 	$(BIN)/shunter demo --report demo-report.html
@@ -34,7 +34,17 @@ lint: tools
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint kernels
 	rm -rf build/typed && mkdir -p build/typed
 	cp -Rp src/shunter build/typed && cp -Rp kernels build/typed/shunter/_kernels
-	$(BIN)/mypy build/typed/shunter
+	$(BIN)/python tests/doc_examples.py build/typed/examples
+	$(BIN)/mypy build/typed/shunter build/typed/examples
+
+# Rewrites the two references, and builds the site in build/site. A broken link fails it.
+docs: tools
+	$(BIN)/pip install --quiet --group docs
+	$(BIN)/python tests/doc_references.py
+	rm -rf build/manual && mkdir -p build/manual
+	tar -cf - --exclude '*.so' --exclude __pycache__ *.md LICENSE NOTICE bench deploy docs examples kernels src/shunter \
+	| tar -xf - -C build/manual
+	$(BIN)/zensical build --clean --strict
 
 bench: tools
 	$(BIN)/pytest -qs bench --benchmark-columns=min,median,rounds $(BENCH)

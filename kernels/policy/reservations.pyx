@@ -19,7 +19,7 @@ from shunter._kernels.policy.victims cimport GentleVictims
 from shunter._kernels.preempt.search cimport VictimSearch
 from shunter._kernels.quota.tree cimport Charge, QuotaNode, all_available, least, positive
 from shunter._kernels.state.attempts cimport (
-    AS_IT_IS, BLOCKED, FIT, IF_EMPTY, NO_FIT, SKIPPED, WITH_VICTIMS, Attempt, Outlook,
+    AS_IT_IS, BLOCKED, FIT, IF_EMPTY, NO_FIT, SKIPPED, Attempt, Outlook,
 )
 from shunter._kernels.state.queues cimport ANYBODY, BEST_EFFORT, Queue
 from shunter._kernels.state.store cimport Store

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.heap cimport heap_is_valid, heap_push, heap_remove
-from shunter._kernels.policy.run_times cimport guess, learn
+from shunter._kernels.policy.run_times cimport guess as guess_run_time, learn
 from shunter._kernels.policy.teams cimport Team, instant_at, size_of, team_of
 from shunter._kernels.quota.tree cimport Amount, Charge
 from shunter._kernels.state.lifecycle cimport enqueue, step_out
@@ -46,7 +46,7 @@ cdef class Tracker(Observer):
         return &self.instant
 
     cdef double guess(self, Slot slot, QuotaNode queue) except -1:
-        return guess(&self.settings, &self.run_times, &team_of(queue).run_times, slot)
+        return guess_run_time(&self.settings, &self.run_times, &team_of(queue).run_times, slot)
 
     cdef bint is_wide(self, Slot slot) noexcept:
         return size_of(slot.shape, &slot.binding.queue.node) > self.settings.wide

@@ -169,6 +169,9 @@ class Recorder(Scheduler):
         call = partial(super().report_ready, key, now, ready)
         self._record(call, "podsReady", workload=key, at=now, ready=ready)
 
+    def report_checkpoint(self, key: str, at: float) -> None:
+        self._record(partial(super().report_checkpoint, key, at), "checkpoint", workload=key, at=at)
+
     def fail_node(self, name: str) -> Decisions:
         return self._record(partial(super().fail_node, name), "failNode", node=name)
 

@@ -155,6 +155,9 @@ class Replayer:
         self.scheduler.report_ready(_key(event), now, event.get("ready", flag) is not False)
         self._now = now
 
+    def _checkpoint(self, event: Fields) -> None:
+        self.scheduler.report_checkpoint(_key(event), self._time(event))
+
     def _fail_node(self, event: Fields) -> Json:
         now = self._time(event)
         result = decisions_json(self.scheduler.fail_node(event.need("node", text)))
@@ -251,6 +254,7 @@ _HANDLERS: dict[str, Callable[[Replayer, Fields], Json | None]] = {
     "admissionFailed": Replayer._admission_failed,
     "check": Replayer._check,
     "podsReady": Replayer._pods_ready,
+    "checkpoint": Replayer._checkpoint,
     "failNode": Replayer._fail_node,
     "failDevice": Replayer._fail_device,
     "carryOut": Replayer._carry_out,

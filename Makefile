@@ -6,6 +6,7 @@ KERNELS := $(shell find kernels -name '*.pyx' -o -name '*.pxd')
 
 # Arguments for pytest, such as BENCH='-k throughput --benchmark-autosave'.
 BENCH ?=
+TEST ?=
 
 # How long the fault simulator runs, plain and under the sanitizers, such as SOAK='--calls 1e8 --seed 5000'.
 SOAK ?= --seconds 60
@@ -17,7 +18,15 @@ demo: build
 	$(BIN)/shunter demo --report demo-report.html
 
 test: tools
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile $(TEST)
+
+# Builds a wheel from the sdist, and runs the demo and the tutorials from it, outside the checkout.
+test-wheel: tools
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)/python -m build --outdir $$scratch/dist . && $(PYTHON) -m venv $$scratch/venv && \
+	$$scratch/venv/bin/pip install --quiet pytest "$$(echo $$scratch/dist/*.whl)[report]" && \
+	tar -cf - docs/tutorials tests/test_tutorials.py | tar -xf - -C $$scratch && cd $$scratch && \
+	venv/bin/shunter demo && venv/bin/pytest -q tests/test_tutorials.py
 
 # Against a real etcd and kube-apiserver on loopback. `make test` skips these tests unless both are on the PATH.
 test-cluster: tools $(SERVERS)/bin/kube-apiserver

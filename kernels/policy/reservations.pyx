@@ -159,7 +159,7 @@ cdef class Reserving(HeadOrder):
 
     def __cinit__(self, HeadOrder inner not None, Tracker tracker not None, VictimSearch search not None):
         self.inner, self.tracker, self.store = inner, tracker, tracker.store
-        self.needs_misfits = inner.needs_misfits
+        self.needs_misfits, self.refills = inner.needs_misfits, inner.refills
         self.victims = search.refiner
         self.planner = Planner(self.store, Nominator(self.store.rules, search, self.store.trial), None)
         self.planner.tracker = tracker

@@ -23,7 +23,7 @@ FEATURES = {
     "later-improvements": 0.8,
     "bulk": 0.5,
     "devices": 0.06,
-    # "policy": 0.25,
+    "policy": 0.25,
 }
 """What a seed may use besides quota and preemption, and the part of the seeds that do."""
 

@@ -12,7 +12,7 @@ TEST ?=
 SOAK ?= --seconds 60
 SOAK_SANITIZED ?= --seconds 60
 
-.PHONY: demo docs test test-cluster lint bench soak soak-sanitized sanitize sanitized-build build tools clean
+.PHONY: demo test-wheel docs test test-cluster lint bench soak soak-sanitized sanitize sanitized-build build tools clean
 
 demo: build
 	$(BIN)/shunter demo --report demo-report.html

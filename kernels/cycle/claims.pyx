@@ -164,7 +164,10 @@ cdef class Claims:
         return True
 
     cdef list settle_disputes(self, list attempts):
-        """Revoke the claims that were nominated as victims, by the heads' rank. Return the claimants left."""
+        """Revoke the claims that were nominated as victims, by the heads' rank. Return the claimants left.
+
+        A claimant has no attempt if it was overtaken as the cycle began, or if admissions are blocked.
+        """
         cdef Attempt attempt
         cdef PostedClaim posted
         cdef Victims* victims
@@ -177,7 +180,9 @@ cdef class Claims:
             for i in range(0 if attempt.outcome == SKIPPED else victims.size):
                 if victims.items[i].holding.is_claim:
                     revoked.add(victims.items[i].holding.slot)
-                    (<Attempt>by_slot[self.store.table.slots[victims.items[i].holding.slot]]).outcome = SKIPPED
+                    loser = by_slot.get(self.store.table.slots[victims.items[i].holding.slot])
+                    if loser is not None:
+                        (<Attempt>loser).outcome = SKIPPED
                 else:
                     victims.items[kept] = victims.items[i]
                     kept += 1
@@ -191,8 +196,8 @@ cdef class Claims:
             drop_claim(self.store, self.store.table.slots[index])
         for posted in self.posted.values():
             posted.stand_in.holding.hidden = True
-        claimants = [by_slot[self.store.table.slots[index]] for index in self.posted]
-        return [attempt for attempt in claimants if attempt.outcome == UNDECIDED]
+        claimants = [by_slot.get(self.store.table.slots[index]) for index in self.posted]
+        return [attempt for attempt in claimants if attempt is not None and attempt.outcome == UNDECIDED]
 
     cdef int withdraw(self, int slot) except -1:
         """Take back what stands for a claim in this cycle, if anything does."""

@@ -233,7 +233,8 @@ cdef int rank_by_usage(Store store) except -1:
     cdef QueueBinding binding
     for queue in store.usage_based:
         usages = [store.waiting.usage_of(binding) for binding in queue.lanes]
-        ranks = {usage: rank for rank, usage in enumerate(sorted(set(usages), reverse=True))}
+        # No usage is always rank 0, which a workload also has once its LocalQueue leads elsewhere.
+        ranks = {usage: -rank for rank, usage in enumerate(sorted({0, *usages}))}
         for binding, usage in zip(queue.lanes, usages):
             set_rank(store, binding, ranks[usage])
     return 0

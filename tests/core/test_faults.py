@@ -4,7 +4,17 @@ import pytest
 from clusters import job, keys_of, racks, scheduler_with
 from fault_simulator import Host
 
-from shunter import ClusterQueue, Config, PodSet, Preemption, TopologyRequest, Workload
+from shunter import (
+    ClusterQueue,
+    Config,
+    LocalQueue,
+    PodSet,
+    Policy,
+    Preemption,
+    TopologyRequest,
+    UsageSharing,
+    Workload,
+)
 
 
 def host_with(*objects, improvements="all"):
@@ -79,3 +89,32 @@ def test_changed_tells_whether_settle_ran_out_of_cycles():
     assert keys_of(cut_short.admitted) == ["a", "b"] and cut_short.changed
     rest = scheduler.settle(0)
     assert keys_of(rest.admitted) == ["c"] and not rest.changed
+
+
+def test_a_workload_whose_local_queue_leads_elsewhere_counts_as_having_used_nothing():
+    lanes = [LocalQueue(name, "q", namespace="ml", consumed={"gpu": used}) for name, used in [("a", 1), ("idle", 9)]]
+    queue = ClusterQueue("q", {"gpu": 8}, usage_based=True)
+    scheduler = scheduler_with(queue, *lanes, config=Config(usage_sharing=UsageSharing(50)))
+    scheduler.submit_many([job("moved", "a", 1, namespace="ml"), job("direct", "q", 1, priority=-1)])
+    scheduler.submit(job("gone", "idle", 1, namespace="ml"))
+    scheduler.settle(0)
+    scheduler.finish("gone")
+    scheduler.apply(LocalQueue("a", "other", namespace="ml"))
+    assert scheduler.running("q") == scheduler.fork().running("q") == ["direct", "moved"]
+
+
+def test_a_claimant_may_be_overtaken_as_a_cycle_begins():
+    config = Config(
+        improvements=["hold-for-preemptor"], usage_sharing=UsageSharing(50), policy=Policy(short_first=True, patience=6)
+    )
+    host = Host(config)
+    host.apply(ClusterQueue("q", {"gpu": 8}, preemption=Preemption(within_queue="LowerPriority"), usage_based=True))
+    host.apply(LocalQueue("q", "q", namespace="ml", consumed={"gpu": 2}))
+    host.submit(job("victim", "q", 5))
+    host.settle(824.0, 30)
+    host.submit(job("claimant", "q", 8, 3, namespace="ml"))
+    assert keys_of(host.cycle(827.0).preempted) == ["victim"]
+    host.cycle(846.0)
+    host.submit(job("older", "q", 2, 3, created=0))
+    host.settle(846.0, 2)
+    assert not host.settle(847.0, 30).preempted

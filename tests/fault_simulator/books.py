@@ -234,8 +234,9 @@ class Books:
         if decisions.evicted:
             self.note_evictions(decisions)
         for old, new in decisions.replaced.items():
+            passed = self.passed.get(old, set())
             self.forget(old)
-            self.predecessor[new] = old
+            self.predecessor[new], self.passed[old] = old, passed  # It comes back with its answers.
         while crossed:
             if (key := crossed.popitem()[0]) in self.phase:
                 self.take_its_word(key)

@@ -99,7 +99,7 @@ def capture(catalog: Catalog, for_fork: bool = False) -> State:
     store, workloads, orders, pod_sets = save(catalog.cycle, queues, cohorts, not for_fork)
     store = with_placement(catalog, store, pod_sets)
     objects = [thing for kind in KINDS for thing in catalog.objects[kind].values()]
-    policy = catalog.tracker and save_policy(catalog.tracker, queues, catalog.cohorts)
+    policy = save_policy(catalog.tracker, queues, catalog.cohorts) if catalog.tracker else None
     source = catalog.store if for_fork else None
     return State(catalog.config, objects, store, workloads, list(pod_sets), policy, orders, source)
 

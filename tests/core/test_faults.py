@@ -118,3 +118,12 @@ def test_a_claimant_may_be_overtaken_as_a_cycle_begins():
     host.submit(job("older", "q", 2, 3, created=0))
     host.settle(846.0, 2)
     assert not host.settle(847.0, 30).preempted
+
+
+def test_a_status_has_no_more_pods_done_than_an_update_has_left():
+    scheduler = scheduler_with()
+    scheduler.submit(Workload("a", "q", [PodSet({"gpu": 1}, 4), PodSet({"gpu": 1}, 1, "driver")]))
+    scheduler.reclaim("a", 2, "main")
+    scheduler.reclaim("a", 1, "driver")
+    scheduler.submit(job("a", "q", 1))
+    assert scheduler.workload_status("a").reclaimable == {"main": 1}

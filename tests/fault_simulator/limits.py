@@ -21,7 +21,8 @@ def holdings(host):
                 for domain, pods in held.domains.items():
                     on_nodes.update({(domain[-1], resource): pods * amount for resource, amount in requests.items()})
         for pod in admission.pods if admission and getattr(host.config, "devices", ()) else ():
-            on_nodes.update(device_shares(pod, host.workload(key)))
+            if not pod.host.startswith("r"):  # One that was given only a rack has no devices.
+                on_nodes.update(device_shares(pod, host.workload(key)))
     return in_queues, on_nodes
 
 

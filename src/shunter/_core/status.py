@@ -76,7 +76,7 @@ def workload_status(slot: Slot) -> WorkloadStatus:
             "deactivated": supervision.deactivated,
         }
     return WorkloadStatus(
-        reclaimable=slot.reclaimed or {},
+        reclaimable=_reclaimable(slot),
         unhealthy_nodes=slot.failed_hosts,
         not_before=slot.not_before,
         requeued_at=slot.requeued_at,
@@ -114,3 +114,9 @@ def _quota_fields(node: QuotaNode, devices: Sequence[str]) -> dict[str, Any]:
 
 def _limit(resource: str, amount: int | None, devices: Sequence[str]) -> Amount | None:
     return None if amount is None or amount >= MAX_AMOUNT else from_base(resource, amount, devices)
+
+
+def _reclaimable(slot: Slot) -> dict[str, int]:
+    """An update may have left it fewer pods than were reported as done."""
+    done = slot.reclaimed or {}
+    return {each.name: min(done[each.name], each.count) for each in slot.workload.pod_sets if each.name in done}

@@ -73,7 +73,7 @@ sanitized-build: tools
 
 sanitize: sanitized-build
 	$(SANITIZED) $(BIN)/pytest -q --capture=sys \
-	tests/core tests/topology tests/scheduling_queue tests/test_state_machine.py tests/test_conformance.py
+	tests/core tests/policy tests/topology tests/scheduling_queue tests/test_state_machine.py tests/test_conformance.py
 
 soak-sanitized: sanitized-build
 	$(SANITIZED) $(BIN)/python -m fault_simulator $(SOAK_SANITIZED)

@@ -26,9 +26,12 @@ CHECKS = {
     "outcomes, with and without improvements": ["reports.jsonl", "reports-2.jsonl"],
     "evictions end with all improvements": ["--settles", *GENERATED],
 }
+SLOW = {"--restart", "--settles"}
 
 
-@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.soak] * (words[0] in SLOW)) for name, words in CHECKS.items()]
+)
 def test_all_recorded_cases(shared, name):
     command = [sys.executable, "check.py", *CHECKS[name]]
     result = subprocess.run(command, cwd=shared / "conformance", capture_output=True, text=True)

@@ -84,6 +84,8 @@ def nothing_that_fits_is_parked(host, now, ending):
     """An admission wakes nobody, though it may give one a victim, so preemptors count only if none has happened."""
     if host.settle(now, 50).changed or not FOR_PROGRESS | {"wake-what-fits"} <= set(host.config.improvements):
         return
+    if host.config.policy:  # It turns wake-what-fits off, and its reservations move with the clock, which wakes nobody.
+        return
     before = after_a_full_wake_up(host, now)
     assert before.preempted or not (before.admitted or before.reserved), f"it fits, and stayed parked: {before}"
     if ending in host.books.running and not before.preempted:

@@ -22,7 +22,8 @@ from shunter._kernels.state.workloads import Slot
 from shunter.errors import InvalidInputError, StateError, UnknownKeyError
 from shunter.model import codec
 from shunter.model.cluster import HOSTNAME, Node
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 from shunter.model.frozen import FrozenMap
 from shunter.model.quantity import Amount, to_base
 from shunter.model.queues import ResourceFlavor

@@ -1,7 +1,7 @@
 import pytest
 
 from shunter import Config, FairSharing, InvalidInputError, PodsReady, ShunterWarning, Transformation, UsageSharing
-from shunter.model.config import to_config
+from shunter.model.config_reader import to_config
 from shunter.model.improvements import IMPROVEMENTS
 
 OLD = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}

@@ -6,6 +6,7 @@ a type: a Sequence becomes a tuple, a Mapping a FrozenMap, an int fits 32 bits, 
 rule in the annotation is for the codec, which applies it to the stored value first.
 """
 
+import re
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -27,6 +28,8 @@ from shunter.model.wording import did_you_mean, show
 Rule = Callable[[Any], Any]
 
 MAX_INT32 = 2**31 - 1
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = rf"(\d++\.?+\d*+|\.\d++)({'|'.join(_SECONDS_IN)})"
 
 
 def text(value: object) -> str:
@@ -99,6 +102,15 @@ def positive_duration(value: object) -> float:
     if not (result := duration(value)):
         raise InvalidInputError("must be above zero")
     return result
+
+
+def written_duration(value: object) -> float:
+    """Seconds, from a number of them or from Kubernetes' spelling, such as "1h30m"."""
+    if not isinstance(value, str) or value == "0":
+        return duration(0 if value == "0" else value)
+    if not re.fullmatch(f"({_DURATION_PART})+", value):
+        raise InvalidInputError(f"{show(value)} is not a length of time like 90s, 30m or 1h30m")
+    return duration(sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_DURATION_PART, value)))
 
 
 Name = Annotated[str, name]

@@ -22,7 +22,8 @@ from shunter.errors import InvalidInputError, ShunterError, ShunterWarning, Stat
 from shunter.kube.recorder import Recorder, _plain
 from shunter.kube.replay import LOG_VERSION, Replayer
 from shunter.model import validation
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 from shunter.model.wording import show
 from shunter.scheduler import Scheduler
 

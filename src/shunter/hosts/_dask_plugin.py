@@ -14,7 +14,8 @@ from typing import Any
 from shunter._extras import require
 from shunter.errors import StateError, UnknownKeyError
 from shunter.hosts._dask_quotas import THREADS, Quotas
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 from shunter.model.validation import MAX_INT32
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload

@@ -9,7 +9,8 @@ from typing import Any
 from shunter.errors import StateError
 from shunter.hosts._dask_plugin import SharingPlugin
 from shunter.hosts._dask_quotas import checked_objects
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 
 __all__ = ["explain", "queue_status", "share", "unshare", "use_queue"]
 

@@ -26,7 +26,8 @@ from shunter.hosts._runs import JobToken, job_token
 from shunter.model import validation
 from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Topology
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 from shunter.model.wording import show
 from shunter.model.workloads import PodSet, PodSetsLike, Workload
 from shunter.results import Forecast, Reason

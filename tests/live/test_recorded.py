@@ -9,7 +9,8 @@ from manifest_builders import manifest
 from recorded_builders import checked, cluster, condition, running, waiting
 
 from shunter.kube.values import timestamp
-from shunter.plan.times import moment, span
+from shunter.model.wording import span
+from shunter.plan.times import moment
 
 
 @pytest.fixture(autouse=True)

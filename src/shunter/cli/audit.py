@@ -16,6 +16,7 @@ from shunter.cli.dry_runs import (
     no_collections,
     read_source,
     seconds_in,
+    tell_warnings,
     time_at,
 )
 from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of, connect
@@ -91,7 +92,7 @@ def audit(
         findings = [
             item for item in auditor.audit(source.cluster, time.time(), source.unread) if item.identity in earlier
         ]
-    _warn(source.cluster.warnings)
+    tell_warnings(source.cluster.warnings, LIST_LIMIT)
     if as_json:
         print_json({"findings": [finding_json(item) for item in findings], "warnings": source.cluster.warnings})
     else:
@@ -123,13 +124,6 @@ def _read(files: list[Path] | None, access: Access | None, log: "History | None"
         for document in source.documents:
             log.record(document)
     return source
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings[:LIST_LIMIT]:
-        tell("warning", warning)
-    if len(warnings) > LIST_LIMIT:
-        tell("warning", f"{len(warnings) - LIST_LIMIT:,} more warnings; --json has them all")
 
 
 def _start_watch(
@@ -165,7 +159,7 @@ def _follow(watch: "Watch", as_json: bool) -> None:
     while True:
         now, started = time.time(), time.monotonic()
         news = watch.step(now)
-        _warn(news.warnings)
+        tell_warnings(news.warnings, LIST_LIMIT)
         if watch.is_current and not was_current:
             tell("note", "the findings are current again")
         was_current = watch.is_current

@@ -90,11 +90,15 @@ def documents_in(paths: Sequence[Path] | None) -> list["Document"]:
     return documents
 
 
-def report(cluster: "Cluster") -> None:
-    for warning in cluster.warnings[:_MAX_WARNINGS]:
+def tell_warnings(warnings: Sequence[str], most: int = _MAX_WARNINGS) -> None:
+    for warning in warnings[:most]:
         tell("warning", warning)
-    if len(cluster.warnings) > _MAX_WARNINGS:
-        tell("warning", f"{len(cluster.warnings) - _MAX_WARNINGS:,} more warnings; --json has them all")
+    if len(warnings) > most:
+        tell("warning", f"{len(warnings) - most:,} more warnings; --json has them all")
+
+
+def report(cluster: "Cluster") -> None:
+    tell_warnings(cluster.warnings)
     if skipped := cluster.skipped:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in skipped.most_common(LIST_LIMIT))
         tell("note", f"skipped {skipped.total():,} of the objects: {kinds}")
@@ -114,12 +118,11 @@ def seconds_in(option: str, text: str) -> float:
 def time_at(at: str | None, cluster: "Cluster", *, live: bool) -> float | None:
     """What --at means. +30m counts from now in a live cluster, and otherwise from the latest time in the files."""
     from shunter.kube.values import timestamp
-    from shunter.plan.dry_run import latest_time
     from shunter.plan.times import moment
 
     if at is None:
         return None
-    at, latest = at.strip(), latest_time(cluster)
+    at, latest = at.strip(), cluster.latest_time
     if at.lower() == "now":
         return max(time.time(), latest)
     if at.startswith("+"):

@@ -14,7 +14,7 @@ PREEMPTION_REASONS = {
     "InCohortReclaimWhileBorrowing": "which borrows at a higher priority",
 }
 _EVICTION_REASONS = {
-    "NodeFailures": "a node of its has failed and none can stand in",
+    "NodeFailures": "one of its nodes has failed and none can stand in",
     "Deactivated": "it is deactivated",
     "ClusterQueueStopped": "its ClusterQueue is being drained",
     "LocalQueueStopped": "its LocalQueue is being drained",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shunter.kube.inventory import Entry
-from shunter.kube.workloads import AWAITS_PODS
+from shunter.kube.workloads import AWAITS_PODS, holds_quota
 from shunter.model.workloads import Workload
 
 
@@ -26,14 +26,14 @@ def edit_job(job: Entry, existing: Sequence[Existing], wanted: Sequence[Workload
     `same_pods` says that the manifest's pods are known to be as they were.
     """
     # A job that is scaled down loses its waiting replicas first, and then the newest.
-    ranked = sorted(existing, key=lambda item: (not _holds_quota(item.workload), item.workload.created or 0))
+    ranked = sorted(existing, key=lambda item: (not holds_quota(item.workload), item.workload.created or 0))
     kept, added = [], []
     for (old, has_pod_priority), new in zip(ranked, wanted, strict=False):
         old = old if has_pod_priority else _with_priority(job, old, new)
         if (same_pods or _demand(old) == _demand(new)) and old.queue == new.queue:
-            keeps_gate = _holds_quota(old) or old.gate == AWAITS_PODS
+            keeps_gate = holds_quota(old) or old.gate == AWAITS_PODS
             kept.append(old if keeps_gate else replace(old, gate=new.gate))
-        elif not _holds_quota(old):
+        elif not holds_quota(old):
             status = old.status and replace(old.status, reclaimable={})
             same = {field: getattr(old, field) for field in ("key", "created", "uid", "active", "priority")}
             kept.append(replace(new, **same, priority_class=old.priority_class, status=status))
@@ -56,14 +56,10 @@ def have_same_pods(first: Sequence[Workload], second: Sequence[Workload]) -> boo
 def _with_priority(job: Entry, old: Workload, new: Workload) -> Workload:
     if new.priority_class == old.priority_class:
         return old
-    if _holds_quota(old) and None in (old.priority_class, new.priority_class):
+    if holds_quota(old) and None in (old.priority_class, new.priority_class):
         job.notes.append("keeps its priority: while a job has quota, a priority class can't be added or taken away")
         return old
     return replace(old, priority=new.priority, priority_class=new.priority_class)
-
-
-def _holds_quota(workload: Workload) -> bool:
-    return workload.status is not None and workload.status.queue is not None
 
 
 def _pods(workload: Workload) -> list[object]:

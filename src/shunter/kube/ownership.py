@@ -61,7 +61,7 @@ class Ownership:
         if keys := keys or list(self._by_maker.get(identity, ())):
             return keys
         if entry is None:
-            return keys
+            return []
         for name in ("prebuilt-workload-name", "pod-group-name", "workload"):
             if ("Workload", identity[1], workload := marking(entry, name)) in self._entries:
                 return [f"{identity[1]}/{workload}"]

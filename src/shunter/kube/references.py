@@ -12,8 +12,8 @@ _MAX_LISTED = 20  # Each suggestion compares the name with all others.
 
 
 def dangling_references(objects: Sequence[object]) -> list[str]:
-    names: dict[type, set[str]] = {ResourceFlavor: {ANY_FLAVOR}, ClusterQueue: set(), Topology: set(), Node: set()}
-    names[AdmissionCheck] = set()
+    names: dict[type, set[str]] = {kind: set() for kind in (ClusterQueue, Topology, Node, AdmissionCheck)}
+    names[ResourceFlavor] = {ANY_FLAVOR}
     for item in objects:
         if isinstance(item, ResourceFlavor | ClusterQueue | Topology | Node | AdmissionCheck):
             names[type(item)].add(item.name)

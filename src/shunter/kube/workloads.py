@@ -70,6 +70,11 @@ def _priority_class(manifest: Manifest, spec: Fields) -> str | None:
     return None if "priority" in spec and has_pod_priority(manifest) else name or None
 
 
+def holds_quota(workload: Workload) -> bool:
+    """According to its status."""
+    return workload.status is not None and workload.status.queue is not None
+
+
 def has_pod_priority(manifest: Manifest) -> bool:
     spec = manifest.child("spec")
     source = (

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shunter.errors import InvalidInputError, ShunterError
 from shunter.kube.cluster_files import Cluster
+from shunter.kube.workloads import holds_quota
 from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import Topology
 from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
@@ -27,7 +28,10 @@ _question = attrgetter(*(field for field in Workload.__struct_fields__ if field 
 
 
 class DryRun:
-    """A cluster, run until nothing changes. With `before`, it takes over from where that run came to rest."""
+    """A cluster, run until nothing changes. With `before`, it takes over from where that run came to rest.
+
+    It reads no clock, and starts just after the latest time in the files.
+    """
 
     def __init__(
         self,
@@ -60,13 +64,9 @@ class DryRun:
 
     def _load(self) -> None:
         # The order of a dump means nothing, so it must not break ties.
-        in_order = sorted(self.workloads.values(), key=lambda item: (not _is_admitted(item), item.created, item.key))
+        in_order = sorted(self.workloads.values(), key=lambda item: (not holds_quota(item), item.created, item.key))
         for item in (*self.cluster.objects, *in_order):
-            try:
-                self.scheduler.apply(item)
-            except ShunterError as error:
-                source = self.cluster.sources.get(item.key if type(item) is Workload else item)
-                raise InvalidInputError(f"{source}: {error}" if source else error) from None
+            apply_from(self.cluster, item, self.scheduler)
 
     @cached_property
     def waiting(self) -> dict[str, Reason]:
@@ -201,10 +201,10 @@ def dry_run(stages: Sequence[Cluster], at: float | None = None) -> DryRun:
     return DryRun(stages[-1], dry_run(stages[:-1]) if len(stages) > 1 else None, at=at)
 
 
-def latest_time(cluster: Cluster) -> float:
-    """When the last thing that the files tell of happened. A dry run reads no clock, and starts just after this."""
-    return cluster.latest_time
-
-
-def _is_admitted(workload: Workload) -> bool:
-    return workload.status is not None and workload.status.queue is not None
+def apply_from(cluster: Cluster, item: object, scheduler: Scheduler) -> None:
+    """Apply one of the cluster's objects or workloads. A refusal names its file and line."""
+    try:
+        scheduler.apply(item)
+    except ShunterError as error:
+        source = cluster.sources.get(item.key if type(item) is Workload else item)
+        raise InvalidInputError(f"{source}: {error}" if source else error) from None

@@ -9,6 +9,7 @@ from shunter.kube.documents import Document
 from shunter.kube.inventory import Entry, Identity
 from shunter.kube.jobs import has_ended
 from shunter.kube.ownership import Ownership
+from shunter.kube.workloads import holds_quota
 from shunter.model.wording import did_you_mean, show
 
 _SHORT_NAMES = {
@@ -82,7 +83,7 @@ def drained(node: Entry) -> Document:
 def pods_on(cluster: Cluster, nodes: Sequence[str]) -> dict[str, int]:
     """By workload: how many of its pods run on these nodes. Kueue itself knows that only under a topology."""
     ownership = Ownership(cluster.entries, [entry for entry in cluster.entries if entry.kind == "Workload"])
-    running = {workload.key for workload in cluster.workloads if workload.status and workload.status.queue}
+    running = {workload.key for workload in cluster.workloads if holds_quota(workload)}
     hosts, pods = set(nodes), Counter[str]()
     for entry in cluster.entries:
         if entry.kind == "Pod" and entry.child("spec").raw.get("nodeName") in hosts and not has_ended(entry):

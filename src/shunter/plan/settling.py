@@ -29,6 +29,11 @@ def just_after(now: float) -> float:
     return max(now + 2**-20, nextafter(now, inf))
 
 
+def cycle_limit(scheduler: Scheduler) -> int:
+    """Far more cycles than coming to rest takes, so that no input can hang a command."""
+    return 100_000 + 100 * len(scheduler)
+
+
 def settle(scheduler: Scheduler, now: float, until: float | None = None) -> Outcome:
     """Come to rest at `now`, and again after each timer that is due by `until`."""
     run = _Run(scheduler, now, time_passes=until is not None)
@@ -84,7 +89,7 @@ class _Run:
         given: list[str] = []
         stopping, self._stopping = self._stopping, []
         while True:
-            decisions = scheduler.settle(now, max_cycles=100_000 + 100 * len(scheduler))
+            decisions = scheduler.settle(now, max_cycles=cycle_limit(scheduler))
             self._note(decisions)
             given += [admission.key for admission in (*decisions.admitted, *decisions.reserved)]
             stopping += [eviction.key for eviction in (*decisions.preempted, *decisions.evicted)]

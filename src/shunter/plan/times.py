@@ -4,8 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 from shunter.model.wording import span
 
-__all__ = ["moment", "relative", "span"]
-
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST, _LAST = ((limit.replace(tzinfo=UTC) - _EPOCH).days * 86400 for limit in (datetime.min, datetime.max))
 

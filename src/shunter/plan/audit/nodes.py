@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from shunter.kube.values import KUEUE
+from shunter.kube.workloads import holds_quota
 from shunter.model.checks import AdmissionCheck
 from shunter.model.cluster import HOSTNAME, Node, Pod, Topology
 from shunter.model.quantity import Amount, format_quantity, from_base, to_base
@@ -46,7 +47,7 @@ def _occupants(scene: Scene) -> Iterator[tuple[str, str, Mapping[str, Amount], i
     hosts = {node.labels.get(HOSTNAME, node.name): node.name for node in catalog.all(Node)}
     by_host = {topology.name for topology in catalog.all(Topology) if topology.levels[-1] == HOSTNAME}
     flavors = {flavor.name for flavor in catalog.all(ResourceFlavor) if flavor.topology in by_host}
-    growing = {workload.replaces for workload in scene.cluster.workloads if workload.status and workload.status.queue}
+    growing = {workload.replaces for workload in scene.cluster.workloads if holds_quota(workload)}
     for workload in scene.cluster.workloads:
         if workload.status is None or workload.key in growing:
             continue

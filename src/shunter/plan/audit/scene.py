@@ -6,9 +6,10 @@ from functools import cached_property
 from shunter.kube.cluster_files import Cluster
 from shunter.kube.inventory import Entry
 from shunter.kube.recorded import Record, record_of
+from shunter.kube.workloads import holds_quota
 from shunter.model.queues import LocalQueue
 from shunter.plan.catalog import Catalog
-from shunter.plan.dry_run import DryRun, latest_time
+from shunter.plan.dry_run import DryRun
 from shunter.plan.idle_queues import IdleQueue, idle_queues
 from shunter.plan.times import moment
 from shunter.scheduler import Scheduler
@@ -28,7 +29,7 @@ class Scene:
         if now is None:
             conditions = (item for record in self.records.values() for item in record.conditions.values())
             now = max((item.since or 0 for item in conditions), default=0)
-        self.now = max(now, latest_time(cluster))
+        self.now = max(now, cluster.latest_time)
 
     @cached_property
     def run(self) -> DryRun:
@@ -41,7 +42,7 @@ class Scene:
     @cached_property
     def waiting_in(self) -> Counter[tuple[str, str]]:
         """How many workloads want quota, by the kind and name of the queue."""
-        wanting = (item for item in self.cluster.workloads if item.active and not (item.status and item.status.queue))
+        wanting = (item for item in self.cluster.workloads if item.active and not holds_quota(item))
         return Counter(queue for workload in wanting for queue in self.queues_of(workload.key))
 
     def queues_of(self, key: str) -> list[tuple[str, str]]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shunter.errors import InvalidInputError, ShunterError
 from shunter.kube.cluster_files import Cluster
+from shunter.kube.workloads import holds_quota
 from shunter.model.queues import ClusterQueue, Cohort, LocalQueue
 from shunter.model.workloads import Workload
 from shunter.plan.catalog import name_of
-from shunter.plan.dry_run import latest_time
+from shunter.plan.dry_run import apply_from
 from shunter.scheduler import Scheduler
 
 _Objects = dict[tuple[type, str], Any]
@@ -28,9 +28,9 @@ class Tracker:
         """Apply what differs from the last cluster. As in Kueue, a new Configuration takes a restart."""
         if cluster.config != self.scheduler.config:
             self.scheduler, self._applied = Scheduler(cluster.config), {}
-        in_order = sorted(cluster.workloads, key=lambda item: (not (item.status and item.status.queue), item.key))
+        in_order = sorted(cluster.workloads, key=lambda item: (not holds_quota(item), item.key))
         wanted: _Objects = {(type(item), name_of(item)): item for item in cluster.objects}
-        now = latest_time(cluster) + 1  # As in a dry run, what has no creation time is the newest.
+        now = cluster.latest_time + 1  # As in a dry run, what has no creation time is the newest.
         for workload in in_order:
             wanted[Workload, workload.key] = replace(workload, created=now) if workload.created is None else workload
         for kind, name in self._outdated(wanted):
@@ -39,11 +39,7 @@ class Tracker:
             del self._applied[kind, name]
         for slot, item in wanted.items():
             if self._applied.get(slot) != item:
-                try:
-                    self.scheduler.apply(item)
-                except ShunterError as error:
-                    source = cluster.sources.get(item.key if type(item) is Workload else item)
-                    raise InvalidInputError(f"{source}: {error}" if source else error) from None
+                apply_from(cluster, item, self.scheduler)
                 self._applied[slot] = item
 
     def _outdated(self, wanted: _Objects) -> list[tuple[type, str]]:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from shunter.model.wording import counted
+from shunter.model.wording import counted, span
 from shunter.plan.audit.findings import Finding
 from shunter.plan.audit.scene import Scene
-from shunter.plan.times import moment, span
+from shunter.plan.settling import cycle_limit
+from shunter.plan.times import moment
 
 _MAX_LISTED = 10
 _IN_DOUBT = re.compile("not (modelled|charged|counted)")  # Kueue may know of an obstacle that we don't.
@@ -36,7 +37,7 @@ def parked(scene: Scene) -> Iterator[Finding]:
     # Whether Kueue blocks admission meanwhile is in its Configuration, which a dump may lack.
     starting = any(record.holds("Admitted") and not record.holds("PodsReady") for record in scene.records.values())
     fork = scene.scheduler.fork()
-    decisions = fork.settle(scene.now + 1, max_cycles=100_000 + 100 * len(fork))
+    decisions = fork.settle(scene.now + 1, max_cycles=cycle_limit(fork))
     for admission in (*decisions.admitted, *decisions.reserved):
         key = admission.key
         entry, record = scene.manifests.get(key), scene.records.get(key)

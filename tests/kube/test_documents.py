@@ -119,3 +119,9 @@ def test_unreadable_files(tmp_path, monkeypatch, name, data, message):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(InvalidInputError, match=message):
         list(read_documents([tmp_path / name]))
+
+
+def test_unquoted_switches_and_amounts_are_read_as_kubectl_reads_them():
+    text = "kind: A\nblockAdmission: True\nsuspend: no\nnominalQuota: 0.5\nlabels: {weight: 1.10, spot: no}"
+    typed = {"blockAdmission": True, "suspend": False, "nominalQuota": 0.5}
+    assert parse(text) == [{"kind": "A", **typed, "labels": {"weight": "1.10", "spot": "no"}}]

@@ -223,3 +223,11 @@ def test_a_history_serves_a_simulation_and_a_forecast_on_the_live_queues(server,
     assert '"ml/done","main",2,' in (tmp_path / "jobs.csv").read_text()
     answer = json.loads(run("forecast", *lab, "--history", tmp_path / "history.jsonl", "--json").stdout)
     assert [row["key"] for row in answer["workloads"]] == ["ml/job-train"]
+
+
+def test_a_change_without_a_namespace_goes_where_kubectl_would_put_it(server, lab, run):
+    change = ["--with", [valid_job("new")], "--json"]
+    assert json.loads(run("explain", "new", *lab, "-n", "ml", *change).stdout)["workload"] == "ml/new"
+    in_context = ["--live", "--kubeconfig", server.kubeconfig("reader", namespace="ml")]
+    assert json.loads(run("explain", "new", *in_context, *change).stdout)["workload"] == "ml/new"
+    assert list(json.loads(run("plan", *in_context, *change).stdout)["admitted"]) == ["ml/new"]

@@ -91,6 +91,7 @@ def test_kubectls_flags_go_anywhere():
     assert words == ["explain", "--namespace=ml", "job/a", "--json"]
     for line in ("simulate log.csv --cluster a.yaml", "dump -o file"):
         assert split(line.split()) == (Access(), line.split())
+        assert split(["--context", "prod", *line.split()]) == (Access(context="prod"), line.split())
 
 
 def test_the_role_lets_just_what_is_fetched_be_read():

@@ -75,3 +75,11 @@ def test_trimming_keeps_all_that_the_recorded_situations_need(situations):
 def test_a_dump_does_not_overwrite_its_input(run, tmp_path):
     (file := tmp_path / "dump.json").write_text(json.dumps(cluster()))
     assert "another file of this run" in run("dump", file, "-o", file, status=2).stderr
+
+
+def test_only_kueues_configuration_is_kept_whole(run):
+    knative = manifest("Configuration", "app", {"template": template()}, "serving.knative.dev/v1")
+    ours = {"apiVersion": f"config.{KUEUE}/v1beta2", "kind": "Configuration", "namespace": "batch"}
+    dump = run("dump", [knative, ours]).stdout
+    assert SECRET not in dump
+    assert ours in json.loads(dump)["items"]

@@ -3,6 +3,7 @@ import gzip
 import json
 
 import pytest
+import yaml
 from manifest_builders import KUEUE, groups, manifest, node, places, queue, racks
 from markdown_it import MarkdownIt
 from recorded_builders import cluster, owned_by, placed, pod, running, valid_job, waiting
@@ -197,3 +198,12 @@ def test_a_comment_is_short_enough_to_post_and_is_written_for_an_error_too(run):
     assert "left out for length" in comment
     assert "Quota afterwards" in comment
     assert "is negative" in run("plan", cluster(cpu=-1), "--format", "markdown", status=2).stdout
+
+
+@pytest.mark.parametrize("options", [{"cpu": 0.5}, {"fairSharing": {"weight": 0.5}}])
+def test_a_fraction_in_yaml_needs_its_quotes(run, tmp_path, options):
+    text, change = yaml.safe_dump(queue(**options)[0]), tmp_path / "change.yaml"
+    change.write_text(text)
+    assert "a fraction in quotes" in run("plan", cluster(), "--with", change, "--strict", status=1).stdout
+    change.write_text(text.replace("0.5", "'0.5'"))
+    run("plan", cluster(), "--with", change, "--strict")

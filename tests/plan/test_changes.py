@@ -103,3 +103,11 @@ def test_a_gang_that_loses_a_node_is_repaired_or_evicted(change, broken):
 def test_only_a_lasting_toleration_keeps_pods_on_a_tainted_node(change, limit, evicted):
     tolerant = gang(4, tolerations=[{"key": "broken", "operator": "Exists", **limit}])
     assert list(change([*racks(), *queue(), tolerant], [TAINTED])["evicted"]) == evicted
+
+
+def test_a_deleted_runtime_class_adds_no_overhead(run):
+    kata = manifest("RuntimeClass", "kata", api="node.k8s.io/v1") | {"overhead": {"podFixed": {"cpu": 1}}}
+    cluster = [*CLUSTER, kata, job("a", 4, pod_template=template(runtimeClassName="kata"))]
+    assert not json.loads(run("plan", cluster, "--json").stdout)["admitted"]
+    plan = json.loads(run("plan", cluster, "--without", "runtimeclass/kata", "--json").stdout)
+    assert list(plan["admitted"]) == ["default/a"]

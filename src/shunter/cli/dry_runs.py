@@ -47,13 +47,24 @@ def no_collections() -> Iterator[None]:
         gc.enable()
 
 
-def load(files: Sequence[Path] | None, changes: Sequence[Path] | None, access: Access | None = None) -> list["Cluster"]:
+def load(
+    files: Sequence[Path] | None,
+    changes: Sequence[Path] | None,
+    access: Access | None = None,
+    namespace: str | None = None,
+) -> list["Cluster"]:
     """The cluster and, if there are changes, the cluster with them. Reports what was skipped or may mislead."""
-    return stages(read_source(files, access), changes)
+    return stages(read_source(files, access), changes, namespace)
 
 
-def stages(source: "Source", changes: Sequence[Path] | None) -> list["Cluster"]:
-    clusters = [source.cluster, *([source.changed(documents_in(changes))] if changes else [])]
+def stages(source: "Source", changes: Sequence[Path] | None, namespace: str | None) -> list["Cluster"]:
+    """On a live cluster, a change that names no namespace goes where kubectl would put it."""
+    from shunter.plan.edits import in_namespace
+
+    clusters = [source.cluster]
+    if changes:
+        home = (namespace or source.namespace) if source.namespace else None
+        clusters.append(source.changed(in_namespace(documents_in(changes), home)))
     report(clusters[-1])
     return clusters
 

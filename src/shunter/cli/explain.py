@@ -62,7 +62,7 @@ def explain(
     access = access_of(context)
     with no_collections():
         source = read_source(files, access)
-        clusters, key = stages(source, changes), None
+        clusters, key = stages(source, changes, namespace), None
         if source.namespace and not namespace:  # As with kubectl, the context's namespace goes first.
             with suppress(UnknownKeyError):
                 key = find_key(clusters[-1], name, source.namespace)

@@ -13,6 +13,8 @@ _VALUED = """
     kubeconfig context cluster user token certificate-authority client-certificate client-key tls-server-name
 """
 _WITH_NAMESPACE = ("explain", "forecast", "plan")
+_WITH_OWN_CLUSTER = ("init-cluster", "simulate")
+_WITH_OWN_OUTPUT = ("dump", *_WITH_OWN_CLUSTER)
 
 
 def main() -> None:
@@ -26,22 +28,9 @@ def main() -> None:
 
 def split(arguments: list[str]) -> tuple[Access, list[str]]:
     """kubectl's flags, and the command's own words."""
-    command = arguments[0] if arguments[:1] in (["simulate"], ["init-cluster"], ["dump"]) else None
-    parser = ArgumentParser("kubectl shunter", add_help=False, allow_abbrev=False)
-    for name in _VALUED.split():
-        if name != "cluster" or command in (None, "dump"):  # A simulation has a --cluster of its own.
-            parser.add_argument(f"--{name}")
-    parser.add_argument("--server", "-s")
-    parser.add_argument("--insecure-skip-tls-verify", action="store_true")
-    parser.add_argument("--as", dest="as_user")
-    parser.add_argument("--as-group", dest="as_groups", action="append")
-    parser.add_argument("--request-timeout")
-    parser.add_argument("--namespace", "-n")
-    parser.add_argument("--all-namespaces", "-A", action="store_true")
-    if command is None:
-        parser.add_argument("--output", "-o", choices=["json"])
     spelt = [word.removesuffix("=true") if word.startswith("--insecure-skip") else word for word in arguments]
-    parsed, words = parser.parse_known_args(spelt)
+    command = next(iter(_parser(None).parse_known_args(spelt)[1]), "")
+    parsed, words = _parser(command).parse_known_args(spelt)
     flags = {name: value for name, value in vars(parsed).items() if value}
     flags.pop("all_namespaces", None)  # All are read in any case.
     if flags.pop("output", None):
@@ -56,3 +45,21 @@ def split(arguments: list[str]) -> tuple[Access, list[str]]:
         except InvalidInputError as error:
             raise InvalidInputError(f"--request-timeout: {error}") from None
     return Access(**flags), words
+
+
+def _parser(command: str | None) -> ArgumentParser:
+    """Leaves a command the flags that it has a meaning of its own for. Without one, it serves to find the command."""
+    parser = ArgumentParser("kubectl shunter", add_help=False, allow_abbrev=False)
+    for name in _VALUED.split():
+        if name != "cluster" or command not in _WITH_OWN_CLUSTER:
+            parser.add_argument(f"--{name}")
+    parser.add_argument("--server", "-s")
+    parser.add_argument("--insecure-skip-tls-verify", action="store_true")
+    parser.add_argument("--as", dest="as_user")
+    parser.add_argument("--as-group", dest="as_groups", action="append")
+    parser.add_argument("--request-timeout")
+    parser.add_argument("--namespace", "-n")
+    parser.add_argument("--all-namespaces", "-A", action="store_true")
+    if command not in _WITH_OWN_OUTPUT:
+        parser.add_argument("--output", "-o", choices=["json"] if command else None)
+    return parser

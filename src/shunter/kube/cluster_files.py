@@ -99,13 +99,16 @@ class _Assembly:
         self._read_objects()
         namespaces = {item.name: item.labels for item in cluster.objects if type(item) is Namespace}
         self._deriver = Deriver(self._by_kind, self._settings, namespaces)
-        self._read_workloads()
-        self._ownership = Ownership(entries, self._by_kind["Workload"])
-        for (_, namespace, name), keys in self._ownership.owners():
-            cluster.jobs[f"{namespace}/{name}"] = keys
-        self._derive(jobs)
-        self._note_the_time()
-        self._read_pods()
+        try:
+            self._read_workloads()
+            self._ownership = Ownership(entries, self._by_kind["Workload"])
+            for (_, namespace, name), keys in self._ownership.owners():
+                cluster.jobs[f"{namespace}/{name}"] = keys
+            self._derive(jobs)
+            self._note_the_time()
+            self._read_pods()
+        finally:
+            self._deriver.remove_overheads()
         cluster.workloads = list(self._workloads.values())
         cluster.obstacles = self._deriver.obstacles
         unlisted = {workload.namespace or "default" for workload in cluster.workloads} - namespaces.keys()

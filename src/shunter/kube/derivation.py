@@ -23,10 +23,6 @@ MAX_REPLICAS = 100_000
 _BUILT_IN_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
-class _ClassOverhead(dict[str, Any]):
-    """An overhead that the files didn't have. The same documents are read again after a change, which may alter it."""
-
-
 def has_workload_per_pod(job: Entry) -> bool:
     """A StatefulSet is one workload if it has the queue label, and not if only its pods do."""
     if job.kind != "StatefulSet":
@@ -61,6 +57,7 @@ class Deriver:
         self._runtimes = {entry.identity: entry for kind in train_job.RUNTIME_KINDS for entry in by_kind[kind]}
         self._pod_priorities = dict(_BUILT_IN_PRIORITIES)
         self._overheads: dict[str, object] = {}
+        self._given_overhead: list[dict[str, Any]] = []  # pod specs
         defaults = []
         for entry in by_kind["PriorityClass"]:
             with entry:
@@ -69,7 +66,7 @@ class Deriver:
         self._default_priority = min(defaults, default=0)
         for entry in by_kind["RuntimeClass"]:
             with entry:
-                self._overheads[entry.name] = _ClassOverhead(entry.child("overhead").child("podFixed").raw)
+                self._overheads[entry.name] = entry.child("overhead").child("podFixed").raw
 
     def queue_of(self, job: Entry) -> str | None:
         """The job's LocalQueue; "" if it must wait without one, and None if Kueue leaves the job alone."""
@@ -101,10 +98,14 @@ class Deriver:
     def add_overhead(self, template: Any) -> None:
         """Write the overhead of its RuntimeClass into a pod template, as the API server does for a pod."""
         spec = template.get("spec") if self._overheads and isinstance(template, dict) else None
-        if isinstance(spec, dict) and str(spec.get("runtimeClassName")) in self._overheads:
-            given = spec.get("overhead")
-            if not given or isinstance(given, _ClassOverhead):
-                spec["overhead"] = self._overheads[str(spec["runtimeClassName"])]
+        if isinstance(spec, dict) and str(spec.get("runtimeClassName")) in self._overheads and not spec.get("overhead"):
+            spec["overhead"] = self._overheads[str(spec["runtimeClassName"])]
+            self._given_overhead.append(spec)
+
+    def remove_overheads(self) -> None:
+        """Undo `add_overhead`: the same documents are read again after a change, which may alter or delete a class."""
+        while self._given_overhead:
+            self._given_overhead.pop().pop("overhead", None)
 
     def for_job(self, job: Entry, queue: str) -> list[Workload]:
         roles = self._roles(job)

@@ -10,9 +10,8 @@ from shunter.kube import openshift
 from shunter.kube.documents import Document, parse_documents
 from shunter.kube.manifest import Manifest
 from shunter.kube.manifests import describe, labelled
-from shunter.kube.values import KUEUE, word
+from shunter.kube.values import CONFIG_GROUP, word
 
-_CONFIG_GROUP = f"config.{KUEUE}"
 _CLUSTER_WIDE = frozenset(
     (
         "AdmissionCheck",
@@ -57,7 +56,7 @@ class Entry(Manifest):
 
     @property
     def is_configuration(self) -> bool:
-        return self.kind == "Configuration" and self.group in ("", _CONFIG_GROUP)
+        return self.kind == "Configuration" and self.group in ("", CONFIG_GROUP)
 
     @property
     def is_live(self) -> bool:
@@ -101,7 +100,7 @@ def _entries(documents: Iterable[Document], is_change: bool) -> Iterator[Entry]:
         inner = [
             document
             for field, text in (data.items() if isinstance(data, dict) else ())
-            if isinstance(text, str) and f"{_CONFIG_GROUP}/" in text
+            if isinstance(text, str) and f"{CONFIG_GROUP}/" in text
             for document in parse_documents(text, f"{where}: {describe(raw)}: data.{field}")
         ]
         yield from [Entry(*document, is_change) for document in inner] or [entry]

@@ -4,7 +4,7 @@ from typing import Any
 
 from shunter.errors import InvalidInputError
 from shunter.kube.jobs import JOB_KINDS, framework_of
-from shunter.kube.values import KUEUE, count, word, words
+from shunter.kube.values import CONFIG_GROUP, count, word, words
 from shunter.model.fields import Fields
 from shunter.model.wording import show
 
@@ -22,7 +22,7 @@ def as_configuration(kueue: Fields) -> dict[str, Any]:
         "preemptionPolicy", "Classical", "FairSharing"
     )
     return {
-        "apiVersion": f"config.{KUEUE}/v1beta2",
+        "apiVersion": f"{CONFIG_GROUP}/v1beta2",
         "kind": "Configuration",
         "integrations": {"frameworks": [_FRAMEWORKS.get(name.lower(), name) for name in frameworks]},
         "manageJobsWithoutQueueName": labelling == "None",

@@ -6,7 +6,7 @@ The rules say what to keep, so text in a field that they don't know is dropped.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from shunter.kube.values import KUEUE
+from shunter.kube.values import CONFIG_GROUP, KUEUE
 
 _Rule = bool | Mapping[str, "_Rule"] | Callable[[Any], Any]
 """True keeps a value whole. A mapping keeps those fields, of an object or of each object in a list."""
@@ -14,7 +14,7 @@ _Rule = bool | Mapping[str, "_Rule"] | Callable[[Any], Any]
 
 def trimmed(raw: Mapping[str, Any]) -> dict[str, Any]:
     group, kind = str(raw.get("apiVersion")).rpartition("/")[0], str(raw.get("kind"))
-    if kind == "Configuration":
+    if kind == "Configuration" and group in ("", CONFIG_GROUP):
         return dict(raw)
     rule = _BY_KIND.get(kind, _OF_KUEUE if group == KUEUE else _JOB)
     result: dict[str, Any] = _kept(raw, rule)
@@ -55,7 +55,7 @@ def _markings(value: Any) -> Any:
 
 def _configurations(data: Any) -> Any:
     items = data.items() if isinstance(data, dict) else ()
-    return {name: text for name, text in items if f"config.{KUEUE}/" in str(text)}
+    return {name: text for name, text in items if f"{CONFIG_GROUP}/" in str(text)}
 
 
 def _workload_conditions(conditions: Any) -> Any:

@@ -9,6 +9,7 @@ from shunter.model.validation import integer, map_of, seconds, text, tuple_of
 from shunter.model.wording import show
 
 KUEUE = "kueue.x-k8s.io"
+CONFIG_GROUP = f"config.{KUEUE}"
 QUEUE_LABEL = f"{KUEUE}/queue-name"
 UNRENDERED = "this is an unrendered template; render it first, as with `helm template` or `envsubst`"
 

@@ -3,6 +3,7 @@
 PyYAML's own loader is several times slower on a large dump, recurses, has no bound on aliases, and lets a repeated key
 win silently, which is what a forgotten `---` looks like. It also turns the label values `1.10`, `007` and `no` into
 something else, so here a scalar stays text unless it is null, true, false or a whole number in its plainest spelling.
+The exceptions are fields that can only hold a switch or an amount.
 """
 
 import re
@@ -22,9 +23,13 @@ MAX_ALIASED = 5_000_000  # values that aliases add to one file
 _CONSTANTS = {"": None, "~": None, "null": None, "Null": None, "NULL": None, "true": True, "false": False}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _SWITCHES = {"true": True, "yes": True, "y": True, "on": True, "false": False, "no": False, "n": False, "off": False}
-_SWITCH_FIELDS = frozenset(
-    ("active", "enable", "enableInTreeAutoscaling", "globalDefault", "unconstrained", "unschedulable")
-)
+_FRACTION = re.compile(r"[0-9]{0,9}\.[0-9]{1,6}")  # A float holds these digits exactly.
+_SWITCH_FIELDS = """
+    active adminAccess blockAdmission controller controllers enable enableInTreeAutoscaling globalDefault
+    manageJobsWithoutQueueName manualSelector runLauncherAsNode shortFirst spareWork suspend unconstrained unschedulable
+"""
+_QUOTA_FIELDS = ("borrowingLimit", "lendingLimit", "nominalQuota")
+_TYPED_FIELDS = frozenset((*_SWITCH_FIELDS.split(), *_QUOTA_FIELDS, "weight"))
 _CAUSES = (  # of a syntax error, by what the lines around it hold
     (r"^[^#\n]*\{[{%]", UNRENDERED),
     (r"^ *\t", "indent with spaces, not tabs"),
@@ -74,8 +79,8 @@ def _documents(parser: Any) -> Iterator[tuple[Any, int, dict[int, int]]]:
                 if value not in words:
                     words[value] = int(value) if _WHOLE.fullmatch(value) else value
                 value = words[value]
-                if (stack and stack[-1].key in _SWITCH_FIELDS) or (len(stack) > 1 and _is_gate(stack)):
-                    value = _SWITCHES.get(event.value.lower(), value)
+                if (stack and stack[-1].key in _TYPED_FIELDS) or (len(stack) > 1 and _is_gate(stack)):
+                    value = _typed(stack, event.value, value)
             size += 1
             if event.anchor:
                 anchors[event.anchor] = value, 1
@@ -124,6 +129,14 @@ def _documents(parser: Any) -> Iterator[tuple[Any, int, dict[int, int]]]:
             if top.key in top.value:
                 hint = "; is a '---' missing between two objects?" if len(stack) == 1 else ""
                 raise _invalid(event, f"the key {show(top.key)} appears twice{hint}")
+
+
+def _typed(stack: list[_Open], spelling: str, value: object) -> object:
+    """An unquoted switch or amount, as kubectl would send it. The API server refuses a fraction that is not text."""
+    field = stack[-1].key
+    if field in _QUOTA_FIELDS or (field == "weight" and len(stack) > 1 and stack[-2].key == "fairSharing"):
+        return float(spelling) if _FRACTION.fullmatch(spelling) else value
+    return value if field == "weight" else _SWITCHES.get(spelling.lower(), value)
 
 
 def _is_gate(stack: list[_Open]) -> bool:

@@ -117,7 +117,7 @@ def report(cluster: "Cluster") -> None:
 
 def seconds_in(option: str, text: str) -> float:
     """A length of time, in Kubernetes' spelling or with days in front."""
-    from shunter.model.config import written_duration
+    from shunter.model.validation import written_duration
 
     parts = re.fullmatch(r"(\d{1,6})d(.*)", spelt := text.replace(" ", "").lower())
     try:

@@ -7,7 +7,7 @@ from shunter.cli import run
 from shunter.cli.commands import USER_ERROR, tell
 from shunter.errors import InvalidInputError
 from shunter.kube.live.access import Access
-from shunter.model.config import written_duration
+from shunter.model.validation import written_duration
 
 _VALUED = """
     kubeconfig context cluster user token certificate-authority client-certificate client-key tls-server-name

@@ -17,7 +17,8 @@ from shunter.kube.manifests import READERS, from_manifest
 from shunter.kube.outcomes import Json, decisions_json
 from shunter.kube.values import count, timestamp
 from shunter.model.codec import decode
-from shunter.model.config import Config, to_config
+from shunter.model.config import Config
+from shunter.model.config_reader import to_config
 from shunter.model.fields import Fields, warn
 from shunter.model.validation import MAX_INT32, Model, duration, flag, from_base64, one_of, text, tuple_of
 from shunter.model.workloads import Workload

@@ -5,7 +5,7 @@ from shunter.kube.jobs import framework_of
 from shunter.kube.queues import read_selector
 from shunter.kube.server_defaults import NAME_LABEL
 from shunter.kube.values import word, words
-from shunter.model.config import read_config
+from shunter.model.config_reader import read_config
 from shunter.model.constraints import Requirement, Selector
 from shunter.model.fields import Fields
 from shunter.model.validation import flag

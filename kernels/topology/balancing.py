@@ -272,8 +272,7 @@ def _share_out(tree: TreeView, fit: FitView, query: Query, domains: Int64s, floo
     domains = _roomiest_first(fit, domains, True)
     query.begin, query.end, query.leader = 0, len(domains), domains[0] if fit.led else -1
     for index in range(len(domains)):
-        most = left - (len(domains) - 1 - index) * floor
-        taken = floor if index and most == floor else min(most, _room(fit, domains, index))
+        taken = min(left - (len(domains) - 1 - index) * floor, _room(fit, domains, index))
         int64s(tree.picks)[index] = domains[index] << 32 | taken * unit
         left -= taken
     return not left

@@ -15,6 +15,8 @@ Bans = frozenset[Hashable]  # movers, and likenesses of movers
 
 
 class Clearing:
+    """For each domain, an offer: the movers whose leaving would let the pods in, and their bill."""
+
     def __init__(
         self, placer: NodePlacer, gang: Gang, asks: Asks, scarcest: str, price: Callable[[Mover], float]
     ) -> None:

@@ -29,6 +29,8 @@ Solution = tuple[GangLayout, list[tuple[Mover, GangLayout]]]  # where the gang g
 
 
 class Consolidation:
+    """The search for moves that make room for one gang."""
+
     def __init__(self, placer: NodePlacer, gang: Gang, asks: Asks) -> None:
         self._placer, self._gang, self._asks = placer, gang, asks
         self._request = GangRequest(placer, gang, asks)

@@ -60,7 +60,8 @@ def _most_that_fit(solver: Solver, tree: Tree, plane: int, group: PodSetGroup, l
     table = counts.table[:, start:stop]
     if leader is None:
         return int(table[-1].max()) * int(counts.units[0]), True
-    return int((table[3] * table[4]).max()) * int(counts.units[0]), bool(table[4].any())
+    slices_led, takes_leader = table[3:]
+    return int((slices_led * takes_leader).max()) * int(counts.units[0]), bool(takes_leader.any())
 
 
 def _exclusions(usage: NodeUsage, tree: Tree, plane: int, kind: PodKind) -> Counter[str]:

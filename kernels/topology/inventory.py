@@ -31,6 +31,8 @@ def path_in(tree: Tree, node: Node) -> tuple[str, ...] | None:
 
 
 class Inventory:
+    """Keeps each flavor's tree in step with the nodes."""
+
     def __init__(self, usage: NodeUsage) -> None:
         self.nodes: dict[str, Node] = {}
         self.unavailable: dict[str, Node] = {}  # those that are cordoned or not ready

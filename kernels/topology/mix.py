@@ -28,7 +28,7 @@ class Mix:
                 key = request.kind.sorted_amounts
                 self._pods[key] = self._pods.get(key, 0.0) + request.pod_set.count
         self._n_seen += 1
-        if not (self._n_seen & (self._n_seen - 1) and self._n_seen % _PERIOD):
+        if self._n_seen.bit_count() == 1 or self._n_seen % _PERIOD == 0:
             self._revise()
 
     def state(self) -> tuple[int, Weighted, Weighted]:

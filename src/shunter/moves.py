@@ -30,4 +30,5 @@ class RoomPlan(Struct, frozen=True):
 
     @property
     def cost(self) -> float:
+        """The cost of all its moves."""
         return sum(move.cost for move in self.moves)

@@ -101,6 +101,8 @@ class ResourceStatus(Struct, frozen=True):
 
 
 class CohortStatus(Struct, frozen=True, kw_only=True):
+    """What a cohort owns, uses and borrows."""
+
     name: str
     parent: str | None
     weight: float
@@ -109,6 +111,8 @@ class CohortStatus(Struct, frozen=True, kw_only=True):
 
 
 class QueueStatus(CohortStatus, frozen=True, kw_only=True):
+    """What a ClusterQueue owns, uses and borrows, with its workloads by state and its totals so far."""
+
     admitting: bool  # false when stopped, or lacking a flavor, a topology or an active check
     active: int
     parked: int

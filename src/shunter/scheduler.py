@@ -1,6 +1,6 @@
 """The admission core's public face."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -64,6 +64,7 @@ class Scheduler(ReportCalls):
 
     @property
     def config(self) -> Config:
+        """Its settings, which never change."""
         return self._catalog.config
 
     def apply(self, thing: object) -> None:
@@ -72,7 +73,7 @@ class Scheduler(ReportCalls):
             ReportCalls.submit(self, thing)
         elif type(thing) in KINDS:
             warn_of_ignored(self.config, thing)
-            self._exclusively(lambda _: self._catalog.apply(thing), (), {})
+            self._alone(self._catalog.apply, thing)
             if isinstance(thing, Node) and len(self._catalog.objects[Node]) == 1:
                 self._before_cycle = partial(warn_of_unused_nodes, self._catalog.objects[ResourceFlavor])
         else:
@@ -108,7 +109,7 @@ class Scheduler(ReportCalls):
         if kind is Workload:
             ReportCalls.delete(self, name)
         else:
-            self._exclusively(lambda _: self._catalog.remove(kind, name), (), {})
+            self._alone(self._catalog.remove, kind, name)
 
     @exclusive
     def update(
@@ -159,6 +160,8 @@ class Scheduler(ReportCalls):
     def fail_device(self, node: str, resource: str, index: int) -> Decisions:
         """Take one device out of service, and treat its pods as `fail_node` treats a node's."""
         old = _named("Node", self._catalog.objects[Node], node)
+        if not self.config.devices:
+            raise InvalidInputError(f"resource: {show(resource)} has no numbered devices; name it in Config.devices")
         resource = checked("resource", partial(one_of, self.config.devices), resource)
         index = checked("index", partial(integer, least=0), index)
         broken = sorted({index, *old.out_of_service.get(resource, ())})
@@ -175,12 +178,10 @@ class Scheduler(ReportCalls):
         """
         from shunter import _room  # Importing Numba takes a while.
 
-        search = self._exclusively(lambda _: _room.search_in(self._catalog, key), (), {})
-        limits = _room.Limits(
-            search.running if search else {}, max_moves, movable, cost
-        )  # They may call the Scheduler.
-        plan: RoomPlan | None = self._exclusively(lambda _: _room.plan_in(self._catalog, key, limits), (), {})
-        return plan
+        # `movable` and `cost` may call the Scheduler, so they are asked between two exclusive steps.
+        search = self._alone(_room.search_in, self._catalog, key)
+        limits = _room.Limits(search.running if search else {}, max_moves, movable, cost)
+        return self._alone(_room.plan_in, self._catalog, key, limits)
 
     @exclusive
     def carry_out(self, key: str, plan: RoomPlan) -> Decisions:
@@ -201,6 +202,7 @@ class Scheduler(ReportCalls):
 
     @exclusive
     def state(self, key: str) -> State:
+        """One of active, parked, held, backoff, reserved, running and stopping."""
         return self._store.waiting.state_of(self._store.slot(key))
 
     @exclusive
@@ -350,10 +352,8 @@ class Scheduler(ReportCalls):
     def _explain_if(self, workload: Workload, ending: Sequence[str] = ()) -> Reason:
         """Why a waiting workload would wait if it had this spec, and those others had ended. Changes nothing."""
         slot = self._store.slot(workload.key)
-        if slot.admission is not None or (workload.namespace, workload.queue) != (
-            slot.binding.namespace,
-            slot.binding.name,
-        ):
+        same_queue = (workload.namespace, workload.queue) == (slot.binding.namespace, slot.binding.name)
+        if slot.admission is not None or not same_queue:
             raise StateError(f"workload {workload.key!r} must be waiting, and stay in its queue")
         variant = diagnosis.suppose(self._store, slot, workload, [self._store.slot(key) for key in ending])
         return reasons.explain(self._catalog, variant)
@@ -380,6 +380,11 @@ class Scheduler(ReportCalls):
         catalog = Scheduler.restore(data)._catalog
         self._replace(catalog.cycle, partial(adoption.adopt, catalog))
         self._catalog = catalog
+
+    def _alone(self, function: Callable[..., T], *arguments: object) -> T:
+        """As `exclusive`, for one step of a call."""
+        result: T = self._exclusively(lambda _: function(*arguments), (), {})
+        return result
 
     def _queue(self, name: str) -> Queue:
         return _named("ClusterQueue", self._catalog.queues, name)

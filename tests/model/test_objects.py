@@ -159,6 +159,7 @@ def sliced(*slices):
         (lambda: Workload("a", "q", ONE, created=10**5000), "created: expected a finite"),
         (lambda: Workload("a", "q", ONE, max_runtime=inf), "max_runtime: expected a finite"),
         (lambda: Workload("a", "q", ONE, max_runtime=0.0), "max_runtime: 0.0 must be above zero"),
+        (lambda: Workload("a", "q", ONE, max_runtime=datetime(2030, 1, 1)), "max_runtime: expected a length of time"),
         (lambda: Workload("a", "q", ONE, active=1), "active: expected true or false"),
         (lambda: Workload("a", "q", ()), "pod_sets: expected 1 to"),
         (lambda: Workload("a", "q", (GPU,)), "pod_sets: expected a PodSet"),

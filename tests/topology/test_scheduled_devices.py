@@ -88,6 +88,13 @@ def test_bad_input_is_named_and_changes_nothing(call):
     assert scheduler.snapshot() == before
 
 
+def test_failing_a_device_without_the_setting_names_the_setting():
+    scheduler = Scheduler()
+    scheduler.apply(Node("a", {"gpu": 2}))
+    with pytest.raises(InvalidInputError, match=r"'gpu' has no numbered devices; name it in Config\.devices"):
+        scheduler.fail_device("a", "gpu", 0)
+
+
 def test_preemption_frees_one_device_not_enough_thousandths_on_two():
     scheduler = cluster(2)
     for key, share, priority in ("kept", 0.5, 9), ("lowest", 0.5, 0), ("low", 0.4, 1), ("middle", 0.6, 2):

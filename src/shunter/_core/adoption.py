@@ -16,6 +16,7 @@ Held = tuple[int, Usage, Mapping[tuple[str, ...], int] | None, Devices]  # count
 
 
 def adopt(catalog: Catalog, workload: Workload, only_check: bool) -> None:
+    """Take over a workload in the state of its status or, with `only_check`, just raise what that would."""
     status, store = workload.status, catalog.store
     assert status is not None
     status = status if catalog.config.controllers else status._without_controllers()

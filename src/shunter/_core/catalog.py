@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from shunter._core.compiler import compile_checks, compile_flavor, compile_limits
 from shunter._core.policy import tracker_of
-from shunter._core.settings import new_cycle, policy_of
+from shunter._core.settings import new_cycle, new_placer, queue_policy_of
 from shunter._kernels.quota.tree import QuotaNode
 from shunter._kernels.state import controllers, edits
 from shunter._kernels.state.queues import Flavor, Queue
@@ -37,6 +37,8 @@ def name_of(thing: Any) -> str:
 
 
 class Catalog:
+    """One scheduler's objects and kernels. `apply` and `remove` keep the two in step."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.cycle = new_cycle(config)
@@ -65,7 +67,7 @@ class Catalog:
             check_limit_range(new, self.config.devices)
         elif isinstance(new, Node):
             check_node(new, self.config.devices)
-            self.store.waiting.wake(None)
+            self.store.waiting.wake(None)  # even if the node is as it was
         if new != old:
             if isinstance(new, Cohort):
                 self._check_parent(new)
@@ -115,7 +117,7 @@ class Catalog:
         return missing + [("AdmissionCheck", rule.name) for rule in self.checks_of(queue) if rule.name not in checks]
 
     def checks_of(self, queue: ClusterQueue | None) -> list[CheckRule]:
-        """Those that count."""
+        """The checks that count: a manifest's do only with `Config.controllers`."""
         return [rule for rule in (queue.checks if queue else ()) if self.config.controllers or not rule.from_manifest]
 
     def inactive_checks(self, queue: ClusterQueue) -> list[str]:
@@ -124,16 +126,7 @@ class Catalog:
 
     def need_placer(self) -> "NodePlacer":
         if self.placer is None:
-            from shunter._kernels.topology.node_placer import NodePlacer  # Importing Numba takes a while.
-
-            placer = NodePlacer(
-                balanced=self.config.gate("TASBalancedPlacement"),
-                least_free=self.config.gate("TASProfileMixed"),
-                devices=tuple(self.config.devices),
-                packing=self.config.packing is not None,
-            )
-            placer.solver.leader_own_nodes = "leader-own-nodes" in self.config.improvements
-            placer.solver.reorders_sets = "fit-sets-together" in self.config.improvements
+            placer = new_placer(self.config)
             for node in self.objects[Node].values():
                 placer.set_node(node)
             for pod in self.objects[Pod].values():
@@ -203,13 +196,13 @@ class Catalog:
                 f"the limit is {MAX_COHORT_DEPTH}"
             )
 
-    def _stop_watching(self) -> None:
+    def _clear_watchlist(self) -> None:
         if self.cycle.watchlist is not None:
             self.cycle.watchlist.clear()
 
     def _place(self, node: QuotaNode, parent: str | None, spec: Cohort | ClusterQueue | None) -> None:
         """Put a node into the quota tree. A cohort that is neither applied nor named any more is forgotten."""
-        self._stop_watching()
+        self._clear_watchlist()
         old_parent, old_limits = node.parent, list(node.limits.items())
         limits = compile_limits(spec.quota, self.config.devices) if spec else {}
         node.set_quota(self._cohort_named(parent) if parent else None, limits, float(spec.weight) if spec else 1)
@@ -258,7 +251,7 @@ class Catalog:
 
     def _configure(self, queue: Queue, spec: ClusterQueue | None, only_if_mended: bool = False) -> None:
         """Compile a queue, and wake it."""
-        self._stop_watching()
+        self._clear_watchlist()
         exists, was_admitting = spec is not None, queue.admitting
         complete = spec is not None and not (self.missing_for(spec) or self.inactive_checks(spec))
         spec = spec or ClusterQueue(queue.name)
@@ -266,7 +259,7 @@ class Catalog:
             (group.resources, [self._flavors[name] for name in group.flavors if name in self._flavors])
             for group in spec.quota
         ]
-        queue.configure(policy_of(spec), groups, exists, complete, spec.stop_policy)
+        queue.configure(queue_policy_of(spec), groups, exists, complete, spec.stop_policy)
         sharing = self.config.usage_sharing is not None
         queue.set_supervision(
             *compile_checks(self.checks_of(spec), _flavors_of(spec), self.objects[AdmissionCheck]),

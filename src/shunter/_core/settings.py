@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shunter._core.compiler import compile_shape
 from shunter._core.policy import with_policy
@@ -23,6 +23,9 @@ from shunter.model.quantity import from_base
 from shunter.model.queues import ClusterQueue
 from shunter.model.validation import MAX_INT32
 
+if TYPE_CHECKING:
+    from shunter._kernels.topology.node_placer import NodePlacer
+
 _REACH = {
     "Never": Reach.NOBODY,
     "LowerPriority": Reach.LOWER,
@@ -32,7 +35,7 @@ _REACH = {
 _STRATEGY = {"BestEffortFIFO": Strategy.BEST_EFFORT, "StrictFIFO": Strategy.STRICT, "Backfill": Strategy.BACKFILL}
 
 
-def policy_of(queue: ClusterQueue) -> dict[str, Any]:
+def queue_policy_of(queue: ClusterQueue) -> dict[str, Any]:
     """The fields of `QueuePolicy` in kernels/state/queues.pxd."""
     preemption, fungibility = queue.preemption, queue.fungibility
     return {
@@ -99,3 +102,18 @@ def new_cycle(config: Config) -> Cycle:
         search.patience = Patience(store)
     order = HeadOrder() if config.fair_sharing is None else Tournament(rules)
     return Cycle(store, with_policy(config, store, order, search), search)
+
+
+def new_placer(config: Config) -> "NodePlacer":
+    """The placement kernels, with no nodes yet."""
+    from shunter._kernels.topology.node_placer import NodePlacer  # Importing Numba takes a while.
+
+    placer = NodePlacer(
+        balanced=config.gate("TASBalancedPlacement"),
+        least_free=config.gate("TASProfileMixed"),
+        devices=tuple(config.devices),
+        packing=config.packing is not None,
+    )
+    placer.solver.leader_own_nodes = "leader-own-nodes" in config.improvements
+    placer.solver.reorders_sets = "fit-sets-together" in config.improvements
+    return placer

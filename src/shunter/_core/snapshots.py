@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 
 from shunter._core.adoption import build_admission
 from shunter._core.catalog import KINDS, Catalog
-from shunter._core.placing import restore_placement, with_placement
+from shunter._core.snapshot_placement import restore_placement, with_placement
 from shunter._kernels.persist.copying import Copier
 from shunter._kernels.persist.policy import restore_policy, save_policy
 from shunter._kernels.persist.policy_records import SavedPolicy

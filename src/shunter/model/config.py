@@ -77,7 +77,7 @@ class UsageSharing(Model, frozen=True):
 
 
 class Config(Model, frozen=True, kw_only=True):
-    """The default is Kueue's default. `improvements` is a list of names, or "all".
+    """The settings of a Scheduler, by default Kueue's. `improvements` is a list of names, or "all".
 
     `controllers` turns on what Kueue's controllers do unasked: the default `PodsReady()`, the checks and time limits of
     manifests, and freeing a deactivated workload's quota before it is released.
@@ -107,6 +107,7 @@ class Config(Model, frozen=True, kw_only=True):
             raise self._invalid(f"transformations: two have the input {repeat!r}")
 
     def gate(self, name: str) -> bool:
+        """Whether a feature gate is on, by this setting or by default."""
         return self.feature_gates.get(name, FEATURE_GATES[name])
 
     @property

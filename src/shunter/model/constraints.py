@@ -43,6 +43,7 @@ class Toleration(Model, frozen=True):
             raise self._invalid("value: must be empty when the operator is 'Exists'")
 
     def tolerates(self, taint: Taint) -> bool:
+        """Whether it lets a pod past this taint."""
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
         if self.operator == "Equal":
@@ -79,6 +80,7 @@ class Requirement(Model, frozen=True):
         return f"{self.key} {self.operator} {', '.join(self.values)}".rstrip()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels pass the test."""
         value = labels.get(self.key)
         if self.operator in ("In", "NotIn"):
             return (value in self.values) == (self.operator == "In")
@@ -94,6 +96,7 @@ class Selector(Model, frozen=True):
     expressions: Sequence[Requirement] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
+        """Whether these labels include its own, and pass all its expressions."""
         return self.labels.items() <= labels.items() and all(test.matches(labels) for test in self.expressions)
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from shunter.errors import InvalidInputError
 from shunter.model.fields import warn
-from shunter.model.quantity import format_quantity
+from shunter.model.quantity import format_quantity, is_in_bytes
 
 if TYPE_CHECKING:
     from shunter.model.cluster import LimitRange, Node
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 MAX_DEVICES = 256  # of one resource on one node
 WHOLE = 1000  # a device, in base units
 _UNEVEN = "is neither a share of one device nor a whole number of them"
-_IN_BYTES = ("memory", "storage", "hugepages-")
 
 
 class PlacedPod(Struct, frozen=True):
@@ -36,7 +35,7 @@ def check_requests(pod_sets: Iterable["PodSet"], devices: Collection[str]) -> No
             if resource in devices:
                 if amount > 1:
                     raise InvalidInputError(f"PodSet {pod_set.name!r}: requests: {resource!r}: {amount:f} {_UNEVEN}")
-            elif resource != "cpu" and not any(word in resource for word in _IN_BYTES):
+            elif resource != "cpu" and not is_in_bytes(resource):
                 note = f"{amount:f} is rounded up to {int(amount) + 1}; to share devices, set devices=[{resource!r}]"
                 warn(f"PodSet {pod_set.name!r}: requests: {resource!r}", [note])
 

@@ -112,13 +112,17 @@ def from_base(resource: str, base: int, devices: Container[str] = ()) -> Amount:
     return _EXACT.divide(base, 1000) if base % 1000 else base // 1000
 
 
+def is_in_bytes(resource: str) -> bool:
+    return any(word in resource for word in ("memory", "storage", "hugepages-"))
+
+
 def format_quantity(resource: str, amount: Amount) -> str:
     """Spell an amount exactly, as a manifest would: 500m of cpu, 4Gi of memory, 1024 of GPUs."""
     if amount != int(amount):
         milli = multiply(amount, 1000)
         return f"{milli}m" if resource == "cpu" and isinstance(milli, int) and abs(milli) < 1000 else f"{amount:f}"
     whole = int(amount)
-    if whole and any(word in resource for word in ("memory", "storage", "hugepages-")):
+    if whole and is_in_bytes(resource):
         spellings = [f"{whole // unit}{suffix}" for suffix, unit in (_BINARY | _DECIMAL).items() if whole % unit == 0]
         return min(spellings, key=len, default=str(whole))
     return str(whole)

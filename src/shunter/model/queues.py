@@ -80,6 +80,7 @@ class ResourceGroup(Model, frozen=True):
 
     @property
     def resources(self) -> tuple[str, ...]:
+        """The resources that each of its flavors has."""
         return tuple(next(iter(self.flavors.values())))
 
 

@@ -24,6 +24,8 @@ PodAmounts = Annotated[Mapping[str, Amount], pod_amounts]
 
 
 class Container(Model, frozen=True):
+    """One process of a pod, with what it asks for and the most that it may use."""
+
     requests: PodAmounts = EMPTY
     limits: PodAmounts = EMPTY
     sidecar: bool = False  # an init container that keeps running
@@ -35,6 +37,8 @@ class Container(Model, frozen=True):
 
 
 class PodTemplate(Model, frozen=True):
+    """A pod's containers, as a manifest gives them."""
+
     containers: Sequence[Container] = ()
     init_containers: Sequence[Container] = ()
     overhead: PodAmounts = EMPTY

@@ -89,11 +89,16 @@ def seconds(value: object) -> float:
     raise InvalidInputError(f"expected a finite number of seconds, got {show(value)}")
 
 
-def duration(value: object) -> float:
-    """Seconds or a timedelta, zero or more."""
+def length_of_time(value: object) -> float:
+    """Seconds or a timedelta."""
     if isinstance(value, datetime):
         raise InvalidInputError(f"expected a length of time, got the date {value}")
-    if (result := seconds(value)) < 0:
+    return seconds(value)
+
+
+def duration(value: object) -> float:
+    """A length of time, zero or more."""
+    if (result := length_of_time(value)) < 0:
         raise InvalidInputError(f"{result:g} seconds is negative")
     return result
 

@@ -26,6 +26,7 @@ from shunter.model.validation import (
     first_repeat,
     from_base64,
     instance_of,
+    length_of_time,
     tuple_of,
 )
 from shunter.model.wording import show
@@ -247,7 +248,7 @@ class Workload(Model, frozen=True, gc=False):
     uid: Name | None = None
     active: bool = True
     gate: Name | None = None
-    max_runtime: float | None = None
+    max_runtime: Annotated[float, length_of_time] | None = None
     elastic: bool = False
     replaces: Name | None = None
     status: WorkloadStatus | None = None

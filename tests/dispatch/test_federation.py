@@ -14,8 +14,8 @@ from shunter import (
 from shunter.federation import ClusterEviction
 
 
-def cluster(gpus=8):
-    scheduler = Scheduler()
+def cluster(gpus=8, config=None):
+    scheduler = Scheduler(config)
     scheduler.apply(ClusterQueue("team", {"gpu": gpus}, preemption=Preemption(within_queue="LowerPriority")))
     return scheduler
 
@@ -268,6 +268,34 @@ def test_a_bad_call_changes_nothing(running, call, error, message):
     with pytest.raises(error, match=message):
         call(running)
     assert (len(running), usage(running), running.cycle(0).changed) == (1, [8, 0], False)
+
+
+@pytest.mark.filterwarnings("ignore:.*rounded up")
+def test_what_one_cluster_would_refuse_is_refused_before_any_has_it():
+    numbering = {"devices": ["gpu"]}
+    federation = Federation({"east": cluster(0), "west": cluster(0, numbering)})
+    federation.submit(job("waits"))
+    federation.settle(0)
+    for key in ("new", "waits"):
+        with pytest.raises(InvalidInputError, match=f"'{key}' on cluster 'west'.*1.5 is neither"):
+            federation.submit(job(key, gpus=1.5))
+    assert (federation.keys(), federation.clusters["east"].workload("waits").pod_sets) == (["waits"], job().pod_sets)
+    federation.submit(job("limited", gpus=1.5), clusters=["east"])
+    federation.settle(1)
+    federation.remove_cluster("west", 2)
+    federation.submit(job("anywhere", gpus=1.5))
+    with pytest.raises(InvalidInputError, match="'anywhere' on cluster 'north'"):
+        federation.add_cluster("north", cluster(0, numbering), 3)
+    federation.settle(3)
+    federation.check_invariants()
+
+
+def test_a_new_cluster_keeps_its_own_workload_with_a_key_of_the_federations(running):
+    north = cluster()
+    north.submit(job(gpus=1))
+    with pytest.raises(InvalidInputError, match="'north' has a workload 'job' of its own"):
+        running.add_cluster("north", north, 1)
+    assert (list(running.clusters), north.keys()) == (["east", "west"], ["job"])
 
 
 def test_a_reservation_wins_and_is_offered_again_when_it_is_lost(federation):

@@ -22,6 +22,7 @@ from shunter.federation._entries import Entry, SavedEntry, SavedFederation
 from shunter.federation._gatekeeper import Gatekeeper
 from shunter.federation._results import ClusterAdmission, ClusterEviction, ClusterReason, FederationDecisions
 from shunter.model import validation
+from shunter.model.devices import check_requests
 from shunter.model.wording import did_you_mean, show
 from shunter.model.workloads import Workload
 from shunter.results import State
@@ -76,8 +77,8 @@ class Federation(Saving):
             self._update(self._entries[key], workload, allowed)
             return
         for name, scheduler in self._reachable():
-            if key in scheduler:
-                raise InvalidInputError(f"cluster {name!r} has a workload {key!r} of its own; use another key")
+            _check_key_is_free(key, name, scheduler)
+        _check_requests(workload, allowed, self._schedulers)
         self._entries[key] = Entry(workload, allowed)
         self._unoffered[key] = None
 
@@ -169,6 +170,9 @@ class Federation(Saving):
     def add_cluster(self, name: str, scheduler: Scheduler, now: float) -> None:
         """Put a cluster at the end of the list. Workloads that wait can be offered to it at once."""
         self._check_new_cluster(name, scheduler)
+        for key, entry in self._entries.items():
+            _check_key_is_free(key, name, scheduler)
+            _check_requests(entry.workload, entry.allowed, {name: scheduler})
         actions = self._dispatcher.set_clusters([*self._schedulers, name], now)
         self._schedulers[name] = scheduler
         self._deliver(actions, now)
@@ -268,6 +272,7 @@ class Federation(Saving):
 
     def _update(self, entry: Entry, workload: Workload, allowed: frozenset[str] | None) -> None:
         key = workload.key
+        _check_requests(workload, allowed or entry.allowed, self._schedulers)
         if workload.created is None:
             workload = replace(workload, created=entry.workload.created)
         if workload.status is None and entry.workload.status is not None:
@@ -423,3 +428,16 @@ class Federation(Saving):
         for name in sorted(names):
             self._check_known(name)
         return names
+
+
+def _check_key_is_free(key: str, cluster: str, scheduler: Scheduler) -> None:
+    if key in scheduler:
+        raise InvalidInputError(f"cluster {cluster!r} has a workload {key!r} of its own; use another key")
+
+
+def _check_requests(workload: Workload, allowed: frozenset[str] | None, schedulers: Mapping[str, Scheduler]) -> None:
+    """Refuse now what a scheduler would refuse in the middle of a cycle, when it gets its copy."""
+    for name, scheduler in schedulers.items():
+        if (devices := scheduler.config.devices) and (allowed is None or name in allowed):
+            rule = partial(check_requests, devices=devices)
+            checked(f"workload {workload.key!r} on cluster {name!r}", rule, workload.pod_sets)

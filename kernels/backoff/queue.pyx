@@ -21,6 +21,8 @@ from shunter._kernels.backoff.items cimport (
     ItemTable,
 )
 
+from datetime import datetime, timedelta
+
 from shunter._kernels.backoff import results
 from shunter.errors import InvalidInputError, UnknownKeyError
 
@@ -63,7 +65,7 @@ cdef inline double to_double(value) except? -1:
     try:
         return value
     except (TypeError, OverflowError):
-        return NAN
+        return value.total_seconds() if isinstance(value, timedelta) else NAN
 
 
 cdef double to_duration(str name, value) except -1:
@@ -92,7 +94,9 @@ cdef list to_reasons(reasons):
 cdef inline double to_time(ItemTable table, now) except? -1:
     cdef double seconds = to_double(now)
     if not isfinite(seconds):
-        raise InvalidInputError(f"now must be a finite number of seconds, not {now!r}")
+        if not isinstance(now, datetime):
+            raise InvalidInputError(f"now must be a finite number of seconds, not {now!r}")
+        seconds = now.timestamp()
     return max(seconds, table.now)
 
 

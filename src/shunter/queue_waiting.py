@@ -10,6 +10,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from datetime import timedelta
 from time import monotonic
 from typing import Any
 
@@ -19,9 +20,11 @@ from shunter.queue import QueueCounts, QueueItem, QueueStats, SchedulingQueue
 __all__ = ["AsyncQueue", "BlockingQueue"]
 
 
-def _give_up_time(timeout: float | None) -> float:
+def _give_up_time(timeout: float | timedelta | None) -> float:
     if timeout is None:
         return math.inf
+    if isinstance(timeout, timedelta):
+        timeout = timeout.total_seconds()
     if not isinstance(timeout, int | float) or not timeout >= 0:
         raise InvalidInputError(f"timeout must be None, or zero or more seconds, not {timeout!r}")
     return monotonic() + timeout
@@ -57,28 +60,36 @@ class _ClockedQueue(ABC):
             self._rouse_one()
 
     def update(self, key: str, priority: int) -> None:
+        """Change an item's priority, wherever it is. An unknown key raises KeyError."""
         self._change(lambda: self._queue.update(key, priority))
 
     def ungate(self, key: str) -> None:
+        """Move a gated item to `active`."""
         self._change(lambda: self._queue.ungate(key))
 
     def delete(self, key: str) -> None:
+        """Forget an item, wherever it is."""
         self._change(lambda: self._queue.delete(key))
 
     def done(self, key: str) -> None:
+        """Forget an item in flight."""
         with self._lock:
             self._queue.done(key)
 
     def reject(self, key: str, reasons: Iterable[str]) -> None:
+        """Park an item in flight until a wake names one of the reasons. With none, this is `fail`."""
         self._change(lambda: self._queue.reject(key, reasons, monotonic()))
 
     def fail(self, key: str) -> None:
+        """Report an error for an item in flight, which then sits out its whole backoff."""
         self._change(lambda: self._queue.fail(key, monotonic()))
 
     def wake(self, reasons: Iterable[str] | None = None, *, limit: int | None = None) -> None:
+        """Requeue the unschedulable items that have one of the reasons, or all for None; at most `limit`."""
         self._change(lambda: self._queue.wake(reasons, monotonic(), limit=limit))
 
     def activate(self, key: str) -> None:
+        """Move an item that is backing off or unschedulable to `active`."""
         self._change(lambda: self._queue.activate(key))
 
     def close(self) -> None:
@@ -89,17 +100,21 @@ class _ClockedQueue(ABC):
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return self._closed
 
     def counts(self) -> QueueCounts:
+        """Return how many items are in each place."""
         with self._lock:
             return self._queue.counts()
 
     def stats(self) -> QueueStats:
+        """Return how many items have entered each place and been taken, by where they came from."""
         with self._lock:
             return self._queue.stats()
 
     def check_invariants(self) -> None:
+        """Audit all derived state, raising AssertionError at a fault. For tests."""
         with self._lock:
             self._queue.check_invariants()
 
@@ -145,7 +160,7 @@ class _ClockedQueue(ABC):
 class BlockingQueue(_ClockedQueue):
     """A `SchedulingQueue` for any number of threads. Iterating over it calls `get` until it is closed."""
 
-    def get(self, timeout: float | None = None) -> QueueItem | None:
+    def get(self, timeout: float | timedelta | None = None) -> QueueItem | None:
         """Wait for an item and put it in flight. Returns None once closed; raises `TimeoutError` after `timeout`."""
         give_up_time = _give_up_time(timeout)
         with self._lock:
@@ -169,7 +184,7 @@ class BlockingQueue(_ClockedQueue):
 class AsyncQueue(_ClockedQueue):
     """A `SchedulingQueue` for the tasks of one event loop. `async for` calls `get` until it is closed."""
 
-    async def get(self, timeout: float | None = None) -> QueueItem | None:
+    async def get(self, timeout: float | timedelta | None = None) -> QueueItem | None:
         """Like `BlockingQueue.get`. A call that is cancelled has taken no item."""
         give_up_time = _give_up_time(timeout)
         try:

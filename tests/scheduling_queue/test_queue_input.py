@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -66,6 +67,13 @@ def test_update_of_an_unknown_key_raises(queue):
 def test_a_bad_duration_is_refused_by_name(option, value):
     with pytest.raises(InvalidInputError, match=option):
         SchedulingQueue(**{option: value})
+
+
+def test_times_may_be_datetimes_and_lengths_timedeltas():
+    queue, now = SchedulingQueue(max_unschedulable=timedelta(minutes=1)), datetime.fromtimestamp(1000, UTC)
+    queue.add("a", 0, now)
+    queue.reject(queue.pop(now).key, ["gpu"], now)
+    assert queue.next_deadline() == pytest.approx(1060)
 
 
 def test_numpy_scalars_and_negative_times_are_accepted():

@@ -1,6 +1,7 @@
 import gc
 import math
 import tracemalloc
+from datetime import datetime
 
 import pytest
 
@@ -243,6 +244,7 @@ class TestClusters:
         {"round_timeout": math.nan},
         {"lost_timeout": -1},
         {"lost_timeout": None},
+        {"lost_timeout": datetime(2026, 1, 1)},
         {"clusters": ["a", "a"]},
         {"clusters": "east"},
         {"clusters": {"a", "b"}},

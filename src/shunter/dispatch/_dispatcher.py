@@ -45,10 +45,7 @@ def _limit(clusters: Iterable[str] | None) -> tuple[str, ...] | None:
 
 
 def _timeout(value: object) -> float:
-    seconds = math.inf if value == math.inf else validation.seconds(value)
-    if seconds <= 0:
-        raise InvalidInputError(f"expected more than zero seconds, got {show(value)}")
-    return seconds
+    return math.inf if value == math.inf else validation.positive_duration(value)
 
 
 def _step(value: object) -> float:
@@ -214,6 +211,7 @@ class Dispatcher(Saving):
         return earliest if earliest < math.inf else None
 
     def state(self, key: str) -> DispatchState:
+        """`running` once a copy has won, and `waiting` until then."""
         return "waiting" if self._offer(key).winner is None else "running"
 
     def keys(self, state: DispatchState | None = None) -> list[str]:
@@ -236,9 +234,11 @@ class Dispatcher(Saving):
 
     @property
     def clusters(self) -> tuple[str, ...]:
+        """The names of the clusters, in order of preference."""
         return self._nominator.clusters
 
     def is_active(self, cluster: str) -> bool:
+        """Whether a cluster can be reached, as `set_active` last said."""
         return cluster not in self._nominator.inactive
 
     def check_invariants(self) -> None:

@@ -9,6 +9,8 @@ from shunter.scheduler import Admission
 
 
 class ClusterAdmission(Struct, frozen=True):
+    """A workload that has got quota, and on which cluster."""
+
     key: str
     cluster: str
     attempt: int | None
@@ -16,6 +18,8 @@ class ClusterAdmission(Struct, frozen=True):
 
 
 class ClusterEviction(Struct, frozen=True):
+    """A run that has to stop or has been given up, and on which cluster."""
+
     key: str
     cluster: str
     attempt: int | None

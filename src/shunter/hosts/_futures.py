@@ -26,21 +26,26 @@ class JobFuture(Future[T]):
         self._is_watched = False
 
     def cancel(self) -> bool:
+        """Take the job out of its queue, or ask it to stop. Returns False if it has ended already."""
         self._watch()
         return super().cancel()
 
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        """Have `fn(future)` called when the job is done or cancelled."""
         self._watch()
         super().add_done_callback(fn)
 
     def running(self) -> bool:
+        """Whether the job runs now. One that was preempted, and waits again, doesn't."""
         return self._run is not None and not self.done()
 
     def result(self, timeout: float | None = None) -> T:
+        """Wait for the job, and return its result or raise its error."""
         self._check_wait(timeout)
         return super().result(timeout)
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        """Wait for the job, and return its error or None."""
         self._check_wait(timeout)
         return super().exception(timeout)
 

@@ -61,6 +61,7 @@ class JobToken:
 
     @property
     def stop_requested(self) -> bool:
+        """Whether the job has been asked to stop."""
         self._seen = self._request.is_made and self._request.done()
         return self._seen
 
@@ -70,6 +71,7 @@ class JobToken:
         return self.stop_requested
 
     def raise_if_stop_requested(self) -> None:
+        """Raise `concurrent.futures.CancelledError` if the job has been asked to stop."""
         if self.stop_requested:
             raise CancelledError(f"job {self.key!r} was asked to stop")
 

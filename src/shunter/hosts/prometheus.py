@@ -89,9 +89,11 @@ class SchedulerCollector:
         self._cycle_times.observe(seconds, bool(admitted))
 
     def describe(self) -> Iterable[Any]:
+        """The metrics without their values. The registry calls this."""
         return self._families().values()
 
     def collect(self) -> Iterable[Any]:
+        """The metrics as they are now. The registry calls this at each scrape."""
         source = self._source
         with self._lock, source.locked() if isinstance(source, Runner) else contextlib.nullcontext(source) as scheduler:
             queues = [scheduler.queue_status(queue.name) for queue in scheduler.objects(ClusterQueue)]

@@ -1,5 +1,6 @@
 """Compile `kernels/` and install it as `shunter._kernels`."""
 
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -9,8 +10,11 @@ from setuptools import Extension, find_packages, setup
 
 KERNELS = Path("kernels")
 PACKAGE = "shunter._kernels"
+RUNTIME = KERNELS / "_runtime.c"  # Cython's support code, which it would otherwise compile into every kernel
 SANITIZE = os.environ.get("SHUNTER_SANITIZE") == "1"
 SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"]
+
+gc.set_threshold(100_000)  # Cython spends two fifths of its time in the collector otherwise.
 
 
 def declarations() -> str:
@@ -37,7 +41,8 @@ if __name__ == "__main__":  # Cython's worker processes may import this file.
         package_dir={"shunter": "src/shunter", PACKAGE: str(KERNELS)},
         package_data={"shunter": ["py.typed"], "": ["*.pyi"]},
         ext_modules=cythonize(
-            [extension(source) for source in sorted(KERNELS.rglob("*.pyx"))],
+            [extension(source) for source in [*sorted(KERNELS.rglob("*.pyx")), RUNTIME]],
+            shared_utility_qualified_name=extension(RUNTIME).name,
             build_dir="build/sanitize" if SANITIZE else "build/release",
             nthreads=os.cpu_count(),
             include_path=[declarations()],

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from clusters import crowded_cluster, run_until_calm
+from clusters import crowded_cluster, run_until_settled
 
 from shunter.model.improvements import IMPROVEMENTS
 
@@ -16,7 +16,7 @@ VARIANTS = {
 
 def loops(seed, improvements):
     rng = random.Random(seed)
-    return run_until_calm(crowded_cluster(rng, improvements, topology=seed % 4 == 0), rng, max_evictions=300) is None
+    return run_until_settled(crowded_cluster(rng, improvements, topology=seed % 4 == 0), rng, max_evictions=300) is None
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -102,7 +102,7 @@ def keys_of(decided):
     return [each.key for each in decided]
 
 
-def run_until_calm(scheduler, rng, now=0, max_evictions=1000):
+def run_until_settled(scheduler, rng, now=0, max_evictions=1000):
     """Let victims stop late and out of order until nothing more happens. Return the evictions, or None on a loop."""
     evictions, stopping = [], scheduler.keys("stopping")
     while len(evictions) < max_evictions:

@@ -3,14 +3,14 @@
 
 from libc.stdint cimport int32_t
 
-from shunter._kernels.state.admissions cimport Decisions
-from shunter._kernels.state.attempts cimport Attempt, Outlook
+from shunter._kernels.base.heap cimport Heap, HeapIndex
 from shunter._kernels.cycle.flavors cimport Nominator
 from shunter._kernels.cycle.heads cimport HeadOrder
-from shunter._kernels.base.heap cimport Heap, HeapIndex
-from shunter._kernels.state.store cimport Store
 from shunter._kernels.quota.tree cimport Charges, TreeNode
+from shunter._kernels.state.admissions cimport Decisions
+from shunter._kernels.state.attempts cimport Attempt, Outlook
 from shunter._kernels.state.running cimport Holding
+from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.workloads cimport EquivalenceClass, Slot
 
 

@@ -3,9 +3,9 @@
 # For the length of a cycle a claim poses as a stopping workload of the preemptor's priority. So whoever could evict
 # the preemptor, were it running, outranks the claim by the ordinary rules, and nobody else can touch it.
 
+from shunter._kernels.cycle.flavors cimport Nominator
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport Attempt, Victims
-from shunter._kernels.cycle.flavors cimport Nominator
 from shunter._kernels.state.store cimport Store
 
 

@@ -1,14 +1,14 @@
 from libc.stdint cimport int32_t
 
-from shunter._kernels.cycle.watchlist cimport Watchlist
-from shunter._kernels.state.admissions cimport Decisions
-from shunter._kernels.state.attempts cimport Attempt, Victims
 from shunter._kernels.cycle.backfill cimport Backfill
 from shunter._kernels.cycle.claims cimport Claims
 from shunter._kernels.cycle.flavors cimport Nominator
-from shunter._kernels.state.store cimport Store
 from shunter._kernels.cycle.heads cimport HeadOrder
+from shunter._kernels.cycle.watchlist cimport Watchlist
+from shunter._kernels.state.admissions cimport Decisions
+from shunter._kernels.state.attempts cimport Attempt, Victims
 from shunter._kernels.state.queues cimport Queue
+from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.workloads cimport Slot
 
 

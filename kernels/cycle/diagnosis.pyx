@@ -45,6 +45,11 @@ def protections(Cycle cycle not None, Slot slot not None, str flavor, str resour
     return [search.protection(attempt, &holder.admission.holding, &holder.admission.home.node) for holder in holders]
 
 
+cdef list victims_of(Store store, Attempt attempt):
+    cdef int32_t i
+    return [store.table.slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
+
+
 cdef class Diagnosis:
     cdef readonly bint possible        # it would fit in an empty cluster
     cdef readonly bint fits
@@ -70,8 +75,6 @@ cdef class Diagnosis:
 
     cdef int nominate(self, Cycle cycle, Attempt attempt) except -1:
         cdef Nominator nominator = cycle.nominator
-        cdef list slots = cycle.store.table.slots
-        cdef int32_t i
         if attempt.slot.resizing or attempt.slot.is_slice:
             find_old_slice(cycle, attempt)
         attempt.outlook = IF_EMPTY
@@ -82,7 +85,7 @@ cdef class Diagnosis:
         nominator.nominate(attempt)
         attempt.notes = None
         self.fits = attempt.mode == FIT
-        self.victims = [slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
+        self.victims = victims_of(cycle.store, attempt)
         if self.fits and cycle.store.claimants:
             cycle.claims.post()
             attempt.notes = self.notes = []
@@ -91,5 +94,5 @@ cdef class Diagnosis:
             self.claimed = is_blocked(attempt)
             if not self.claimed and attempt.victims.size:  # It evicts to get past the claimed room.
                 self.fits = False
-                self.victims = [slots[attempt.victims.items[i].holding.slot].key for i in range(attempt.victims.size)]
+                self.victims = victims_of(cycle.store, attempt)
         return 0

@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int32_t
 
-from shunter._kernels.state.attempts cimport Attempt
-from shunter._kernels.state.queues cimport Flavor
-from shunter._kernels.quota.tree cimport Account, Amount
 from shunter._kernels.base.rules cimport Rules
 from shunter._kernels.preempt.search cimport VictimSearch
+from shunter._kernels.quota.tree cimport Account, Amount
+from shunter._kernels.state.attempts cimport Attempt
+from shunter._kernels.state.queues cimport Flavor
 
 
 cdef enum Way:
@@ -65,8 +65,6 @@ cdef class Nominator:
         self, Attempt attempt, int32_t leader, Account* account, Amount amount, Grade* grade
     ) except -1
     cdef int grade_nodes(self, Attempt attempt, int32_t leader, Flavor flavor, Account** row, Grade* grade) except -1
-    cdef bint list_asks(self, Attempt attempt) except -1
-    cdef int check_nodes(self, Attempt attempt) except -1
     cdef bint find_victims(self, Attempt attempt) except -1
 
 

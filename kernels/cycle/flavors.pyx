@@ -7,11 +7,12 @@ from libc.stdint cimport int64_t, uint64_t
 
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.placer cimport Ask
+from shunter._kernels.cycle.nodes cimport check_nodes, is_provisioned, note_no_room
 from shunter._kernels.quota.tree cimport (
     Charge, add_charge, amount_for, available, borrowing_height, positive, potential_of,
 )
 from shunter._kernels.state.attempts cimport (
-    FIT, IF_EMPTY, IN_QUEUE, NO_FIT, PREEMPT, WITH_VICTIMS, Pick, add_victim, remove_victims,
+    FIT, IF_EMPTY, IN_QUEUE, NO_FIT, PREEMPT, WITH_VICTIMS, Pick, add_victim, note, remove_victims,
 )
 from shunter._kernels.state.queues cimport NOBODY, FlavorTable, QueuePolicy, cover_of
 from shunter._kernels.state.shapes cimport FROM_GROUP, POD_COUNT, REQUESTED, Need, PodSetShape, Shape, total_of
@@ -65,12 +66,6 @@ cdef int32_t first_to_try(Nominator self, Attempt attempt, int32_t leader) excep
     return 0 if need < 0 else attempt.tried[need] + 1
 
 
-cdef int note(Attempt attempt, str kind, int32_t set_index, object flavor, object resource, object detail) except -1:
-    if attempt.notes is not None:
-        attempt.notes.append((kind, set_index, flavor, resource, detail))
-    return 0
-
-
 cdef class SecondChoice:
     cdef bint look(self, Nominator nominator, Attempt attempt) except -1:
         raise NotImplementedError
@@ -105,7 +100,7 @@ cdef class Nominator:
     cdef bint try_counts(self, Attempt attempt) except -1:
         if attempt.placing:  # It has its flavors and quota already.
             attempt.layout, attempt.mode, attempt.victims.size, attempt.n_asks = None, FIT, 0, 0
-            self.check_nodes(attempt)
+            check_nodes(attempt, &self.rules)
         else:
             self.choose_flavors(attempt)
             if attempt.mode != FIT and self.second_choice is not None:
@@ -169,7 +164,7 @@ cdef class Nominator:
                 attempt.mode = NO_FIT
                 return 0
         if shape.selective or attempt.queue.topology_only:
-            self.check_nodes(attempt)
+            check_nodes(attempt, &self.rules)
         return 0
 
     cdef bint choose_for_sets(self, Attempt attempt, int32_t leader) except -1:
@@ -409,54 +404,6 @@ cdef class Nominator:
         attempt.n_asks = 0
         return 0
 
-    cdef bint list_asks(self, Attempt attempt) except -1:
-        """List the pod sets to place, or say that one cannot be."""
-        cdef PodSetShape* pod_set
-        cdef int32_t index, i, flavor
-        cdef bint elastic = self.rules.slices_keep_nodes and attempt.slot.is_slice and attempt.slot.workload.elastic
-        cdef bint kept_late = attempt.slot.admission is None and not self.rules.no_overcommit
-        for index in range(attempt.shape.n_sets):
-            pod_set, flavor = &attempt.shape.sets[index], -1
-            if not (attempt.counts[index] and (pod_set.wants_topology or attempt.queue.topology_only)):
-                continue
-            problem = name = None
-            if elastic and pod_set.wants_level:
-                problem = "an elastic workload's topology request must be unconstrained"
-            for i in range(pod_set.first_need, pod_set.end_need):
-                if attempt.picks[i].account != NULL and attempt.picks[i].placer_id >= 0:
-                    if flavor >= 0 and flavor != attempt.picks[i].placer_id:
-                        problem = "its resources come from more than one flavor with a topology"
-                    flavor, name = attempt.picks[i].placer_id, <str>attempt.picks[i].account.flavor
-            if flavor < 0 or problem is not None:
-                note(attempt, "topology-mismatch", index, None, None, problem or "it gets no flavor with a topology")
-                return False
-            if not is_provisioned(attempt, name):
-                attempt.asks[attempt.n_asks] = Ask(index, flavor, attempt.counts[index], kept_late)
-                attempt.n_asks += 1
-        return True
-
-    cdef int check_nodes(self, Attempt attempt) except -1:
-        cdef PodSetShape* pod_set
-        cdef int32_t i, need
-        if not self.list_asks(attempt):
-            attempt.mode = NO_FIT
-            return 0
-        if not attempt.n_asks:
-            return 0
-        if attempt.mode == FIT:
-            attempt.layout = attempt.place(attempt.outlook == IF_EMPTY)
-            if attempt.layout is not None:
-                return 0
-        attempt.mode = PREEMPT if attempt.outlook == WITH_VICTIMS and attempt.can_place(True) else NO_FIT
-        if attempt.notes is not None and not attempt.can_place(False):
-            note_no_room(attempt)
-        # Quota may be free and yet the nodes fragmented, so whoever uses the same flavors is in the way.
-        for i in range(attempt.n_asks):
-            pod_set = &attempt.shape.sets[attempt.asks[i].set_index]
-            for need in range(pod_set.first_need, pod_set.end_need):
-                attempt.picks[need].lacking = True
-        return 0
-
     cdef bint find_victims(self, Attempt attempt) except -1:
         cdef VictimSearch search = self.search
         cdef Need* need
@@ -487,12 +434,6 @@ cdef class Nominator:
         return search.victims.size > 0
 
 
-cdef inline bint is_provisioned(Attempt attempt, str flavor) except -1:
-    """Whether the flavor's nodes may not exist before the checks, so that pods are placed only then."""
-    provisioned = attempt.queue.provisioned
-    return provisioned is not None and attempt.slot.admission is None and flavor in <frozenset>provisioned
-
-
 cdef Flavor flavor_of(Attempt attempt, Pick* pick):
     cdef FlavorTable* group = &attempt.queue.groups[pick.cover.group]
     cdef int32_t at = 0
@@ -507,10 +448,3 @@ cdef inline Line* line_for(Nominator self, int32_t column) noexcept:
     while line < self.lines + self.n_lines and line.column != column:
         line += 1
     return line
-
-
-cdef int note_no_room(Attempt attempt) except -1:
-    cdef bint never = not attempt.can_place(True)
-    return note(
-        attempt, "never-placeable" if never else "no-room", attempt.asks.set_index, None, None, attempt.diagnose(never)
-    )

@@ -6,9 +6,9 @@ from libc.stdint cimport int32_t
 from shunter._kernels.preempt.totals cimport borrows, held_up_to
 from shunter._kernels.quota.tree cimport Account, QuotaNode, TreeNode
 from shunter._kernels.state.admissions cimport Admission
-from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.running cimport Holding
+from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.supervision cimport checks_are_ready, limit_deadline, ready_deadline
 from shunter._kernels.state.workloads cimport (
     DELAYED, GROWING, HELD, READY, RESERVED, RUNNING, STOPPING, WAITING, EquivalenceClass, Slot, Supervision,

@@ -9,13 +9,13 @@ from msgspec.structs import asdict
 
 from shunter._kernels.cycle.cycle cimport Cycle
 from shunter._kernels.cycle.watchlist cimport Watchlist
+from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.lifecycle cimport adopt, enqueue, forget, stake_claim
+from shunter._kernels.state.queues cimport Queue, Waits
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.supervision cimport follow
 from shunter._kernels.state.waiting cimport ACTIVE, PARKED
-from shunter._kernels.state.queues cimport Queue, Waits
-from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.workloads cimport (
     DELAYED, NEVER_READY, NO_LONGER_READY, READY, Details, EquivalenceClass, EvictionRound, Moment, Progress, Slot,
     Supervision, details_of, is_queued, is_supervised, parked_heap, set_rounds, supervise, waits_in,

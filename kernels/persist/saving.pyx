@@ -6,11 +6,11 @@ from libc.stdint cimport INT64_MAX, int32_t
 
 from shunter._kernels.cycle.cycle cimport Cycle
 from shunter._kernels.cycle.watchlist cimport Watchlist
-from shunter._kernels.state.admissions cimport Admission
-from shunter._kernels.state.store cimport Store
-from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.quota.tree cimport Charge, QuotaNode, generation_of, least
+from shunter._kernels.state.admissions cimport Admission
+from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Need
+from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.workloads cimport (
     DELAYED, GONE, RESERVED, Details, EquivalenceClass, EvictionRound, Slot, Supervision, is_active, is_queued,
     is_plain, rounds_of,

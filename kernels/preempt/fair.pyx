@@ -1,4 +1,4 @@
-"""EvictionRound under fair sharing: take from the subtree with the highest share, while that stays fair.
+"""Preemption under fair sharing: take from the subtree with the highest share, while that stays fair.
 
 The search opens a cohort, and looks into a queue, only when its share makes it the next to give.
 """

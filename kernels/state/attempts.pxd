@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.base.buffers cimport reserve
 from shunter._kernels.base.placer cimport Ask, Layout
-from shunter._kernels.state.queues cimport Cover, Queue
 from shunter._kernels.quota.tree cimport Account, Charges, TreeNode
+from shunter._kernels.state.admissions cimport Admission
+from shunter._kernels.state.queues cimport Cover, Queue
 from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.shapes cimport Shape
 from shunter._kernels.state.trial cimport Span, Trial, add_pods, add_usage, remove
@@ -117,6 +117,12 @@ cdef class Attempt:
 
 cdef inline bint is_blocked(Attempt attempt) noexcept:
     return attempt.mode == NO_FIT or (attempt.mode == PREEMPT and not attempt.victims.size)
+
+
+cdef inline int note(Attempt attempt, str kind, int32_t set_index, flavor, resource, detail) except -1:
+    if attempt.notes is not None:
+        attempt.notes.append((kind, set_index, flavor, resource, detail))
+    return 0
 
 
 cdef inline int add_nomination(Attempt attempt) except -1:

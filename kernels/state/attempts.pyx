@@ -3,8 +3,8 @@
 cimport cython
 from cpython.mem cimport PyMem_Free
 
-from shunter._kernels.state.admissions cimport new_admission
 from shunter._kernels.quota.tree cimport Charge, generation_of
+from shunter._kernels.state.admissions cimport new_admission
 from shunter._kernels.state.shapes cimport total_of
 from shunter._kernels.state.trial cimport rollback
 

@@ -155,10 +155,13 @@ cdef int review_checks(Store store, Slot slot, bint in_cycle) except -1:
 
 
 cdef int review_holds(Store store, Slot slot, bint in_cycle) except -1:
-    """A workload that has not started gives its quota back when its queue is stopped or, by the next cycle, missing."""
+    """A workload that has not started gives its quota back when its queue is stopped or, by the next cycle, missing.
+
+    With the improvement no-overcommit, one that the host has been told to stop waits for its release all the same.
+    """
     cdef Supervision supervision = slot.details.supervision
     cdef bint never_started = slot.phase == STOPPING and supervision.was_reserved and store.rules.controllers
-    if slot.phase != RESERVED and not never_started:
+    if slot.phase != RESERVED and (store.rules.no_overcommit or not never_started):
         return 0
     cdef Queue home = slot.admission.home
     if home.stopped or (in_cycle and not home.exists):

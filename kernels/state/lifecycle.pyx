@@ -363,9 +363,10 @@ cdef int repair(Store store, Slot slot, Admission repaired) except -1:
     """The pods of its failed hosts have other nodes."""
     cdef Details details = slot.details
     del store.repairs[slot.key]
-    details.superseded, details.old_slice = slot.admission, None
-    details.repaired_hosts, details.failed_hosts = details.failed_hosts, ()
-    slot.admitted_in = store.cycles
+    if slot.phase != RESERVED:  # Else the host isn't told, so what can fail is still the reservation.
+        details.superseded, details.old_slice, details.repaired_hosts = slot.admission, None, details.failed_hosts
+        slot.admitted_in = store.cycles
+    details.failed_hosts = ()
     store.changes += 1
     return amend(store, slot, repaired, False)
 

@@ -28,9 +28,6 @@ cdef class UsageMeter:
             usage.sampled_at = self.now
         return usage
 
-    def value_of(self, LocalUsage usage not None):
-        return usage.value(self)
-
     cdef int set_time(self, double now) except -1:
         cdef LocalUsage usage
         for usage in self.by_name.values() if self.now == -INFINITY else ():

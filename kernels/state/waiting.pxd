@@ -3,9 +3,9 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.classes cimport ClassTable
 from shunter._kernels.state.queues cimport Queue
-from shunter._kernels.quota.tree cimport QuotaNode
 from shunter._kernels.state.usage cimport UsageMeter
 from shunter._kernels.state.workloads cimport EquivalenceClass, QueueBinding, Slot, SlotTable
 

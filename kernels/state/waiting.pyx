@@ -331,8 +331,13 @@ cdef class WaitingSet:
         return min(firsts, key=self.rank_of)
 
     def rank_of(self, Slot slot not None):
-        """For sorting: lower usage, where that counts, then the sticky workload, then queue order."""
-        return self.usage_of(slot.binding), slot.index != slot.binding.queue.sticky, queue_rank(slot)
+        """For sorting: lower usage, where that counts, then the sticky workload, then queue order.
+
+        Usage doesn't overtake a claim, or a victim that has used less would get its room back.
+        """
+        cdef bint sticky = slot.index == slot.binding.queue.sticky
+        cdef bint claims = sticky and slot.details is not None and slot.details.claim is not None
+        return -1 if claims else self.usage_of(slot.binding), not sticky, queue_rank(slot)
 
     def next_head(self, Queue queue not None):
         """The slot that the next cycle will try, or None. O(1), or O(the queue's classes) while a wake-up is due."""

@@ -3,9 +3,9 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.base.heap cimport Entry, Heap, HeapIndex
 from shunter._kernels.base.keys cimport KeyTable
+from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.order cimport Arrival, queue_key, standing_key
 from shunter._kernels.state.queues cimport Queue
 from shunter._kernels.state.shapes cimport Shape

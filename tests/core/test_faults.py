@@ -5,6 +5,7 @@ from clusters import job, keys_of, racks, scheduler_with
 from fault_simulator import Host
 
 from shunter import (
+    AdmissionCheck,
     ClusterQueue,
     Config,
     LocalQueue,
@@ -127,3 +128,41 @@ def test_a_status_has_no_more_pods_done_than_an_update_has_left():
     scheduler.reclaim("a", 1, "driver")
     scheduler.submit(job("a", "q", 1))
     assert scheduler.workload_status("a").reclaimable == {"main": 1}
+
+
+def test_a_reservation_that_fails_after_its_pods_were_moved_is_given_up():
+    queue = ClusterQueue("q", {"f": {"gpu": 8}}, checks=["budget"])
+    host = host_with(*racks(2), AdmissionCheck("budget"), queue)
+    host.submit(Workload("a", "q", [PodSet({"gpu": 1}, topology=TopologyRequest(unconstrained=True))]))
+    [node] = host.settle(0.0).reserved[0].domains
+    host.fail_node(node)
+    assert not host.settle(1.0).evicted and node not in host.admission("a").domains
+    host.admission_failed("a")
+    assert host.state("a") == "active"
+
+
+def test_a_victim_that_never_started_can_be_released_after_its_queue_has_stopped():
+    fields = {"checks": ["budget"], "preemption": Preemption(within_queue="LowerPriority")}
+    host = Host(Config(improvements=["no-overcommit"], controllers=True))
+    for thing in (AdmissionCheck("budget"), ClusterQueue("q", {"gpu": 8}, **fields), job("victim", "q", 8)):
+        host.apply(thing)
+    host.settle(0.0)
+    host.submit(job("urgent", "q", 8, 1))
+    assert keys_of(host.settle(1.0).preempted) == ["victim"]
+    host.apply(ClusterQueue("q", {"gpu": 8}, stop_policy="Hold", **fields))
+    assert not host.settle(2.0).unreserved and host.state("victim") == "stopping"
+    host.release("victim")
+    assert host.admission("victim") is None
+
+
+def test_a_victim_that_has_used_less_does_not_get_the_claimed_room_back():
+    host = Host(Config(improvements=["hold-for-preemptor"], usage_sharing=UsageSharing(50)))
+    host.apply(ClusterQueue("q", {"gpu": 8}, preemption=Preemption(within_queue="LowerPriority"), usage_based=True))
+    for name, used in [("light", 0), ("heavy", 100)]:
+        host.apply(LocalQueue(name, "q", namespace="ml", consumed={"gpu": used}))
+    host.submit(job("victim", "light", 8, namespace="ml"))
+    host.settle(0.0)
+    host.submit(job("urgent", "heavy", 8, 1, namespace="ml"))
+    assert keys_of(host.settle(1.0).preempted) == ["victim"]
+    host.release("victim")
+    assert keys_of(host.settle(2.0).admitted) == ["urgent"]

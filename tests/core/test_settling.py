@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from clusters import crowded_cluster, job, run_until_calm, scheduler_with
+from clusters import crowded_cluster, job, run_until_settled, scheduler_with
 
 from shunter import ClusterQueue, PodSet, Preemption, ResourceFlavor, Scheduler, Workload
 
@@ -20,7 +20,7 @@ def test_evictions_end_when_nothing_arrives_or_finishes(batch):
     for seed in range(60 * batch, 60 * batch + 60):
         rng = random.Random(seed)
         scheduler = crowded_cluster(rng, "all", topology=seed % 6 == 0)
-        assert run_until_calm(scheduler, rng, max_evictions=400) is not None, f"seed {seed}"
+        assert run_until_settled(scheduler, rng, max_evictions=400) is not None, f"seed {seed}"
         scheduler.check_invariants()
 
 
@@ -58,7 +58,7 @@ def contested_cohort(rng):
         scheduler.submit(Workload(f"w{index}", rng.choice(list(nominal)), PodSet(requests), rng.randrange(4)))
         if rng.random() < 0.6:
             scheduler.cycle(0)
-    assert run_until_calm(scheduler, rng) is not None
+    assert run_until_settled(scheduler, rng) is not None
     return scheduler, nominal
 
 

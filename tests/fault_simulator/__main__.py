@@ -43,7 +43,8 @@ def replay_command(options, seed):
 def report(fault, command):
     traceback.print_exception(fault.__cause__, limit=-2, file=sys.stdout)
     print(f"Replay it with: {command}", flush=True)
-    print(scripts.script_of(*scripts.shrink(fault.host.config, fault.host.log)), end="\n\n", flush=True)
+    if shrunk := scripts.shrink(fault.host.config, fault.host.log):
+        print(scripts.script_of(*shrunk), end="\n\n", flush=True)
 
 
 def run(options, current_seed):

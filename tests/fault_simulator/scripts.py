@@ -61,6 +61,7 @@ def simplest(value, fails):
 
 
 def shrink(config, steps):
+    """A simpler config and fewer steps, or None if the calls alone don't fail."""
     with warnings.catch_warnings(action="ignore", category=ShunterWarning):
         if (kind := failure_of(config, steps)) is None:  # A move's own assertion, which the audits should confirm.
             steps = steps + CLOSING_STEPS
@@ -77,7 +78,7 @@ def shrink(config, steps):
                         return failure_of(config, [*earlier, (method, (thing,), {}), *later]) == kind
 
                     steps[index] = method, (simplest(arguments[0], fails),), keywords
-    return config, steps
+    return kind and (config, steps)
 
 
 def source(value):

@@ -255,6 +255,18 @@ cdef class Watchlist:
             del self.stirred[pool]
         return False
 
+    def candidates(self):
+        """The keys that `wake` may make heads: the first that has room on each shelf. O(shelves)."""
+        cdef Shelf shelf
+        cdef Fit* first
+        cdef list slots = []
+        for shelves in self.shelves.values() if self.has_room() else ():
+            for shelf in shelves.values():
+                first = first_up_to(shelf.watches, self.reach(shelf.queue, shelf.account, shelf.priority))
+                if first != NULL and shelf.queue.node.admitting:
+                    slots.append(self.store.table.slots[first.key.item])
+        return sorted({(<Slot>slot).key for slot in slots})
+
     cdef int wake(self) except -1:
         """In each pool, wake a class from each of the first shelves, until they would use its room up."""
         cdef Pool pool

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from shunter.cli import app
 from shunter.sim import Trace
-from shunter.sim._trace import TraceBuilder
+from shunter.sim._trace_builder import TraceBuilder
 
 
 def jobs(*rows) -> Trace:

@@ -103,7 +103,7 @@ def test_a_job_evicted_while_it_is_provisioned_loses_no_work():
     [
         (Site(), [0, 10, 20]),
         (Site(usable=[(5, 0), (50, 0.5), (1000, 1)]), [0, 50, 100]),
-        (Site(most_jobs={"*": 1}), [0, 100, 20]),
+        (Site(most_jobs={"a": 1}), [0, 100, 20]),
         (Site(most_amount={"a": 0.5}), [0, 100, 20]),
         (Site(start_delay=7), [7, 17, 27]),
         (Site(hours=[(100, [2])]), [0, 7200, 20]),

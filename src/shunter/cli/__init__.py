@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from shunter.cli import audit, dump, explain, plan, replay, simulate
+from shunter.cli import audit, demo, dump, explain, forecast, init_cluster, plan, replay, simulate
 from shunter.cli.commands import Commands
 
 app = typer.Typer(
@@ -37,7 +37,7 @@ def _shunter(
     """Make Kueue's scheduling decisions from manifests, dumps, job traces or a live cluster."""
 
 
-for _module in (plan, explain, audit, dump, replay, simulate):
+for _module in (plan, explain, audit, dump, replay, forecast, simulate, init_cluster, demo):
     _module.register(app)
 
 

@@ -3,7 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from shunter.cli.trace_options import check_extra, check_output, option
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
 
 
 def demo(report: Annotated[Path | None, option("FILE", "Write an HTML page with charts.")] = None) -> None:

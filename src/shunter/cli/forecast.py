@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shunter.cli.commands import tell
+from shunter.cli.commands import SeveralValues, tell
 from shunter.cli.dry_runs import LIST_LIMIT, AsJson, At, Changes, Files, ListAll, load, no_collections, time_at
 from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
 from shunter.cli.option_groups import option_groups
@@ -19,6 +19,10 @@ from shunter.results import Forecast
 
 if TYPE_CHECKING:
     from shunter.plan.dry_run import DryRun
+
+
+def register(app: typer.Typer) -> None:
+    app.command(cls=SeveralValues)(forecast)
 
 
 @dataclass(frozen=True)

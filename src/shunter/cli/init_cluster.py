@@ -3,9 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
+from shunter.cli.commands import SeveralValues
 from shunter.cli.option_groups import option_groups
 from shunter.cli.trace_options import QueueOptions, TraceFile, TraceOptions, option, settings_in
 from shunter.errors import InvalidInputError
+
+
+def register(app: typer.Typer) -> None:
+    app.command(cls=SeveralValues)(init_cluster)
 
 
 @option_groups

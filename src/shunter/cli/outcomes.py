@@ -96,12 +96,9 @@ def write_report(
     def noted(outcome: Outcome) -> Outcome:
         return replace(outcome, notes=[*notes, *outcome.notes]) if isinstance(outcome, Result) else outcome
 
-    if isinstance(results, Result):
-        results = replace(results, notes=[*notes, *results.notes])
-    else:
-        results = {name: noted(outcome) for name, outcome in results.items()}
+    outcomes = {"": results} if isinstance(results, Result) else results
     with progress_bar("Drawing the report"):
-        sim.write_report(results, path, p95_under=goal)
+        sim.write_report({name: noted(outcome) for name, outcome in outcomes.items()}, path, p95_under=goal)
     tell("report", path)
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from shunter.cli import demo, forecast, init_cluster
 from shunter.cli.commands import SeveralValues, tell
 from shunter.cli.dry_runs import load
 from shunter.cli.live_options import Kubeconfig, KubeContext, Live, access_of
@@ -30,10 +29,7 @@ EVICTION_LOOP = 1
 
 
 def register(app: typer.Typer) -> None:
-    app.command(cls=SeveralValues)(forecast.forecast)
     app.command(cls=SeveralValues)(simulate)
-    app.command(cls=SeveralValues)(init_cluster.init_cluster)
-    app.command()(demo.demo)
 
 
 @dataclass(frozen=True)

@@ -10,35 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from shunter.sim._site import HOUR, Site
+from shunter.sim._timeline import Level
 from shunter.sim._trace import NO_NAME, Floats, Ints, Labels, Trace
 
 _FEWEST = 5  # jobs that show a cause, before it is believed
 _FEWEST_RELEASES = 3
 _REACTION = 120.0  # seconds that a scheduler may take to use room, beyond its usual delay
 _LONGEST_SPREAD = 1800.0  # seconds beyond the usual delay: a longer wait has some other cause
-_LEVELS = np.linspace(1, 0, 21)  # the shares of the peak below which a stretch of reduced capacity is looked for
-
-
-class Use:
-    """The sum of the sizes of the running jobs, as a step function."""
-
-    def __init__(self, start: Floats, end: Floats, size: Floats) -> None:
-        self.times, instants = np.unique(np.concatenate([start, end]), return_inverse=True)
-        self._levels = np.cumsum(np.bincount(instants, np.concatenate([size, -size]))).round(3)
-        self._before_starts = (self._levels - np.bincount(instants[: len(size)], size, len(self.times))).round(3)
-
-    def at(self, times: Floats, *, just_before: bool = False) -> Floats:
-        steps = np.searchsorted(self.times, times, "left" if just_before else "right")
-        return np.where(steps > 0, self._levels[steps - 1], 0.0)
-
-    def last_fall(self, limit: Floats, before: Floats) -> Floats:
-        """The last time, up to each of `before`, when ends brought the level down to `limit`; or minus infinity."""
-        fall = np.full(len(before), -np.inf)
-        for value in np.unique(limit).tolist():
-            falls = self.times[1:][(self._levels[:-1] > value) & (self._before_starts[1:] <= value)]
-            asked = limit == value
-            fall[asked] = np.concatenate([[-np.inf], falls])[np.searchsorted(falls, before[asked], "right")]
-        return fall
+_CEILINGS = np.linspace(1, 0, 21)  # the shares of the peak below which a stretch of reduced capacity is looked for
 
 
 @dataclass(frozen=True)
@@ -56,16 +35,16 @@ class Schedule:
         return self.trace.amounts(self.trace.resource)
 
     @cached_property
-    def use(self) -> Use:
+    def use(self) -> Level:
         return self.use_by(slice(None), self.size)
 
-    def use_by(self, jobs: Ints | slice, size: Floats) -> Use:
-        return Use(self.start[jobs], self.start[jobs] + self.trace.runtime[jobs], size[jobs])
+    def use_by(self, jobs: Ints | slice, size: Floats) -> Level:
+        return Level(self.start[jobs], self.start[jobs] + self.trace.runtime[jobs], size[jobs])
 
     @cached_property
     def demand(self) -> Floats:
         """What ran or waited when each job arrived, itself included."""
-        return Use(self.trace.submit, self.start + self.trace.runtime, self.size).at(self.trace.submit)
+        return Level(self.trace.submit, self.start + self.trace.runtime, self.size).at(self.trace.submit)
 
     @cached_property
     def peak(self) -> float:
@@ -145,7 +124,7 @@ def _limit_of(schedule: Schedule, jobs: Ints, eligible: Floats, delay: float) ->
         return None
     found = []
     for is_amount, weight in ((True, size), (False, np.ones(len(jobs)))):
-        own = Use(start, start + schedule.trace.runtime[jobs], weight)
+        own = Level(start, start + schedule.trace.runtime[jobs], weight)
         most = float(np.quantile(own.at(start), 0.99, method="higher"))
         release = own.last_fall(most - weight, start)
         had_room = schedule.use.at(release, just_before=True) + size <= schedule.peak
@@ -189,7 +168,7 @@ def usable_capacity(schedule: Schedule, site: Site, capacity: float) -> list[tup
     lacking = schedule.peak < capacity and lasts[(needed > schedule.peak) & (needed <= capacity)].sum() >= shortest
     if lacking or schedule.peak > 1.05 * capacity:
         usable[:] = schedule.peak
-    for ceiling in (_LEVELS[1:] * usable[0]).tolist():
+    for ceiling in (_CEILINGS[1:] * usable[0]).tolist():
         bounds = np.concatenate([[-1], np.flatnonzero(reached > ceiling), [len(times)]])
         idle = np.concatenate([[0], np.cumsum(lasts * (needed <= usable))])
         for at in np.flatnonzero(idle[bounds[1:]] - idle[bounds[:-1] + 1] >= shortest).tolist():

@@ -8,7 +8,7 @@ from typing import Any
 
 from shunter._extras import require
 from shunter.errors import InvalidInputError
-from shunter.sim._cluster import with_files_loaded
+from shunter.sim._cluster_builder import with_files_loaded
 from shunter.sim._engine import EvictionLoopError, Progress
 from shunter.sim._readers import FilePath, Frame
 from shunter.sim._result import Result

@@ -11,7 +11,8 @@ from shunter.kube.files import format_of
 from shunter.model.quantity import format_quantity
 from shunter.model.queues import ClusterQueue, Cohort
 from shunter.model.wording import printable
-from shunter.sim._cluster import Owner, build_cluster, with_files_loaded
+from shunter.sim._cluster import Owner
+from shunter.sim._cluster_builder import build_cluster, with_files_loaded
 from shunter.sim._routing import kubernetes_name
 from shunter.sim._trace import Trace, is_gpu
 from shunter.sim.scenario import Scenario

@@ -32,7 +32,10 @@ class Interruptions:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result:
-    """Arrays with an entry for each job that ran, in order of arrival. Times are seconds since `origin`."""
+    """What `simulate` returns: arrays with an entry for each job that ran, in order of arrival.
+
+    Times are seconds since `origin`. `columns()` has the arrays by name, and `summary()` the figures of `--json`.
+    """
 
     id_source: NDArray[Any]  # what `id` is made from
     rows: Ints  # index into the trace's arrays
@@ -69,6 +72,7 @@ class Result:
 
     @cached_property
     def id(self) -> NDArray[np.object_]:
+        """The id of each job, as text."""
         return ids_as_text(self.id_source)
 
     @property

@@ -21,7 +21,8 @@ from shunter.model.queues import ClusterQueue, LocalQueue, ResourceFlavor
 from shunter.model.wording import show
 from shunter.model.workloads import PodSet, Workload
 from shunter.scheduler import Scheduler
-from shunter.sim._cluster import Cluster, mapped_queue
+from shunter.sim._cluster import Cluster
+from shunter.sim._cluster_builder import mapped_queue
 from shunter.sim._trace import CPU, LOCAL_QUEUE, Ints, Labels, Shape, SkippedRows, Trace
 from shunter.sim.scenario import Scenario
 

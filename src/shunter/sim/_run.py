@@ -13,7 +13,8 @@ from shunter.model.queues import ClusterQueue, Preemption
 from shunter.model.wording import show
 from shunter.model.workloads import Workload
 from shunter.sim._ample import found_scarce, perhaps_ample, without
-from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
+from shunter.sim._cluster import Cluster
+from shunter.sim._cluster_builder import build_cluster, with_files_loaded
 from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine, Estimates, Jobs, Progress
 from shunter.sim._readers import FilePath, Frame, read_trace

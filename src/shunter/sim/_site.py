@@ -11,7 +11,6 @@ from shunter.sim._conditions import Conditions
 from shunter.sim._team_limits import TeamLimits
 from shunter.sim._trace import Floats, Ints, Trace
 
-EVERY_OTHER_TEAM = "*"
 HOUR, WEEK = 3600, 168
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2  # Its multiples spread evenly, with no seed to keep.
 _ROUNDING = 1e-3  # seconds: a timer for the turn of an hour may come this early
@@ -69,7 +68,7 @@ class Site:
 
     def _changes(self, cluster: Cluster, trace: Trace) -> list[tuple[float, Sequence[object]]]:
         resource = cluster.resources[trace.resource]
-        capacity = float(sum(quota.nominal for _, _, quota in cluster.quotas(resource)))
+        capacity = cluster.capacity(resource)
         owners = {}
         for amount in {round(capacity * share) for _, share in self.usable}:
             scale_quotas(scaled := replace(cluster), resource, amount)
@@ -86,8 +85,7 @@ class Site:
             return None
         teams = trace.labels[self.limit_by] if self.limit_by else cluster.teams
         most_amount, most_jobs = (
-            [limits.get(name, limits.get(EVERY_OTHER_TEAM, math.inf)) for name in teams.names]
-            for limits in (self.most_amount, self.most_jobs)
+            [limits.get(name, math.inf) for name in teams.names] for limits in (self.most_amount, self.most_jobs)
         )
         size = trace.amounts(trace.resource)[chosen]
         return TeamLimits(teams.codes[chosen], size, most_amount, most_jobs, self.limits_in_order)

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shunter.errors import InvalidInputError
-from shunter.sim._cluster import Cluster, build_cluster, with_files_loaded
+from shunter.sim._cluster import Cluster
+from shunter.sim._cluster_builder import build_cluster, with_files_loaded
 from shunter.sim._compare import Outcome, RunAll, runner
 from shunter.sim._engine import Progress
 from shunter.sim._result import Result
@@ -36,7 +37,7 @@ class Trials:
         self.scenario = with_files_loaded(self.scenario.changed({"forecast": False}))
         self.cluster: Cluster = build_cluster(self.trace, self.scenario)
         self.resource = self.cluster.resources[self.trace.resource]
-        self.capacity = float(sum(quota.nominal for _, _, quota in self.cluster.quotas(self.resource)))
+        self.capacity = self.cluster.capacity(self.resource)
         submit = self.trace.submit
         self.earlier = self.trace.take(slice(int(np.searchsorted(submit, submit[(len(submit) - 1) // 2], "right"))))
         self.runs, self.expected_runs = 0, 0

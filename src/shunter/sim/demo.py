@@ -4,7 +4,8 @@ import math
 import random
 from typing import Any, NamedTuple
 
-from shunter.sim._trace import Trace, TraceBuilder
+from shunter.sim._trace import Trace
+from shunter.sim._trace_builder import TraceBuilder
 
 _HOUR, _DAY = 3600, 86400
 _DAYS = 14

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from shunter.model.constraints import Selector
 from shunter.model.queues import ClusterQueue, LocalQueue
 from shunter.model.workloads import Workload
-from shunter.sim._cluster import build_cluster
+from shunter.sim._cluster_builder import build_cluster
 from shunter.sim._routing import Route, route_jobs
 from shunter.sim._trace import Trace
 from shunter.sim.scenario import Scenario

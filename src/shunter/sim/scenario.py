@@ -27,10 +27,9 @@ _SWITCH = {"on": True, "true": True, "yes": True, "off": False, "false": False, 
 
 def _number(value: Any) -> float:
     try:
-        number = math.nan if isinstance(value, bool) else float(value)
+        return math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    return number
+        return math.nan
 
 
 def duration(value: object) -> float:

@@ -12,11 +12,11 @@ import numpy as np
 
 from shunter.errors import InvalidInputError
 from shunter.model.queues import ClusterQueue
-from shunter.sim._causes import Use
 from shunter.sim._cluster import apportion
 from shunter.sim._engine import Progress
 from shunter.sim._manifests import manifests_of
 from shunter.sim._result import Result
+from shunter.sim._timeline import Level
 from shunter.sim._trace import Floats, Trace
 from shunter.sim._trials import Settings, Trials
 from shunter.sim.scenario import Scenario
@@ -69,7 +69,7 @@ def _find_capacity(trials: Trials, goal: float) -> _Found:
     trace, unit = trials.trace, f"{noun(trials.trace.resource)}s"
     size, submit = trace.amounts(trace.resource), trace.submit / trials.scenario.arrival_rate
     largest = max(math.ceil(size.max()), 1)
-    ample = max(math.ceil(Use(submit, submit + trace.runtime, size).at(submit).max()), largest) * _AMPLE
+    ample = max(math.ceil(Level(submit, submit + trace.runtime, size).peak()), largest) * _AMPLE
     trials.expected_runs = round(_PROBES * math.log(ample, _PROBES + 1)) + 3
 
     def run_at(capacity: int) -> Result:

@@ -8,7 +8,7 @@ import numpy as np
 from shunter.model.quantity import MAX_AMOUNT, Amount, format_quantity
 from shunter.model.queues import ClusterQueue
 from shunter.model.wording import printable
-from shunter.sim._cluster import COHORT, FLAVOR, build_cluster
+from shunter.sim._cluster_builder import COHORT, FLAVOR, build_cluster
 from shunter.sim._routing import kubernetes_name
 from shunter.sim._trace import GPU, Trace
 from shunter.sim.scenario import Scenario

@@ -11,8 +11,9 @@ from shunter.kube.files import format_of
 from shunter.model.cluster import Node
 from shunter.sim._readers import alibaba, jobs_csv, pbs, sacct, swf
 from shunter.sim._readers.frames import FrameTable
+from shunter.sim._readers.header import head, headerless_table, open_table, separators_for
 from shunter.sim._readers.source import Source
-from shunter.sim._readers.table import Table, head, headerless_table, open_table, separators_for, split
+from shunter.sim._readers.table import Table, split
 from shunter.sim._readers.unsupported import why_unsupported
 from shunter.sim._trace import Trace
 

@@ -9,9 +9,9 @@ from shunter.model.workloads import PodSet
 from shunter.sim._readers.bulk import AmbiguousCellError
 from shunter.sim._readers.cells import ABSENT, Cells
 from shunter.sim._readers.dates import Dates
-from shunter.sim._readers.jobs_csv import read_rows
 from shunter.sim._readers.table import BYTES_IN, Column, Table
-from shunter.sim._trace import SHARES_A_GPU, SkippedRows, Trace, TraceBuilder, UnusableRowError, requests_of
+from shunter.sim._trace import SHARES_A_GPU, SkippedRows, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder, requests_of
 
 GPU_MODEL = "gpu-model"
 
@@ -72,7 +72,7 @@ def read_pods(table: Table) -> Trace:
         if shares_a_gpu and end > start:
             builder.remarks[SHARES_A_GPU] += 1
 
-    read_rows(table, builder, add_job)
+    table.read_rows(add_job, builder.skipped)
     return builder.build(shapes_are="pods")
 
 

@@ -2,19 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from operator import itemgetter
 
 import numpy as np
 
-from shunter.errors import InvalidInputError
-from shunter.sim._readers.bulk import AmbiguousCellError, Rows
+from shunter.sim._readers.bulk import Rows
 from shunter.sim._readers.cells import ABSENT, Cells, unreadable
 from shunter.sim._readers.dates import Dates
 from shunter.sim._readers.table import SECONDS_IN, Column, Table, normalised
-from shunter.sim._trace import NO_NAME, SHARES_A_GPU, Floats, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import NO_NAME, SHARES_A_GPU, Floats, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder
 
 _LABELS = {
     "team": "team tenant vc virtualcluster project org organization organisation department",
@@ -54,25 +52,6 @@ _TIMES = ("runtime", "estimate", "wait", "submit", "start", "end")
 _DEMAND = ("cpus", "gpus", "memory", "priority")
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _MOST_NUMBERED_QUEUES = 30
-
-
-def read_rows(table: Table, builder: TraceBuilder, add_job: Callable[[int, list[str]], None]) -> None:
-    """Offer every row to `add_job`, and account for those that it refuses."""
-    for line, cells in table.rows(builder.skipped):
-        try:
-            add_job(line, cells)
-        except UnusableRowError as row:
-            builder.skipped.add(row.reason, line, row.value)
-        except AmbiguousCellError as cell:
-            raise InvalidInputError(f"line {line}, {cell}") from None
-
-
-def picker(columns: Iterable[Column | None]) -> Callable[[Sequence[str]], tuple[str, ...]]:
-    """A function from a row to its cells in those of these columns that exist."""
-    indexes = [column.index for column in columns if column]
-    if len(indexes) == 1:
-        return lambda cells: (cells[indexes[0]],)
-    return itemgetter(*indexes) if indexes else lambda cells: ()
 
 
 def read_csv(table: Table) -> Trace:

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from shunter.sim._readers.source import Source
 from shunter.sim._readers.table import BYTES_IN
-from shunter.sim._trace import CPU, NO_NAME, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import CPU, NO_NAME, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder
 
 RECORD = re.compile(r"\s*\d[\d/.: -]{7,20};([A-Za-z]);([^;]*);")
 _ATTRIBUTE = re.compile(r"""(?<![^\s;])([\w.]+)=("[^"]*"|'[^']*'|[^\s;]*)""")

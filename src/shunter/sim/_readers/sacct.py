@@ -3,18 +3,19 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from shunter.model.validation import MAX_INT32
 from shunter.sim._readers.cells import ABSENT, Cells, ambiguous
 from shunter.sim._readers.dates import Dates
-from shunter.sim._readers.jobs_csv import picker, read_rows
 from shunter.sim._readers.stray_separators import Mender
-from shunter.sim._readers.table import BLANKS, BYTES_IN, Table, normalised
-from shunter.sim._trace import CPU, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._readers.table import BLANKS, BYTES_IN, Column, Table, normalised
+from shunter.sim._trace import CPU, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder
 
 XDMOD_LAYOUT = (  # noqa: SIM905
     "JobID JobIDRaw Cluster Partition QOS Account Group GID User UID Submit Eligible Start End Elapsed ExitCode State "
@@ -100,7 +101,7 @@ class _Reader:
         self.previous_id = ""
         ids = islice(self.cells.texts([columns["id"]]), 200) if "id" in columns else ()
         self.all_ids_dotted = all(map(_STEP.search, ids))
-        self.labels_in, self.demand_in = picker(map(columns.get, self.labels)), picker(map(columns.get, _DEMAND))
+        self.labels_in, self.demand_in = _picker(map(columns.get, self.labels)), _picker(map(columns.get, _DEMAND))
         self.demands: dict[tuple[str, ...], _Demand] = {}  # rows repeat a few of these
         self.gangs: dict[tuple[str, str, int], list[_Job]] = {}  # by cluster, job and run
         self.runs: Counter[tuple[str, str]] = Counter()  # by cluster and component
@@ -111,7 +112,7 @@ class _Reader:
         self.cut_short: dict[str, str] = {}  # the first such value of each field
 
     def read(self) -> Trace:
-        read_rows(self.table, self.builder, self._read_row)
+        self.table.read_rows(self._read_row, self.builder.skipped)
         for (_, job_id, _), components in self.gangs.items():
             self._add_gang(job_id, components)
         queue_by = self.labels[0] if self.labels and self.labels[0] in ("account", "partition") else None
@@ -258,6 +259,14 @@ class _Reader:
         if amount >= _PER_CPU_FLAG:
             return (amount - _PER_CPU_FLAG) * cpus
         return amount * {"c": cpus, "n": self._count("nodes", cells) or 1, "": 1}[match[3]]
+
+
+def _picker(columns: Iterable[Column | None]) -> Callable[[Sequence[str]], tuple[str, ...]]:
+    """A function from a row to its cells in those of these columns that exist."""
+    indexes = [column.index for column in columns if column]
+    if len(indexes) == 1:
+        return lambda cells: (cells[indexes[0]],)
+    return itemgetter(*indexes) if indexes else lambda cells: ()
 
 
 def _tres(text: str) -> tuple[float, float, float]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from shunter.sim._readers.bulk import Block, Record, Rows, gathered, plain_numbers
 from shunter.sim._readers.source import Source
-from shunter.sim._trace import CPU, MAX_SECONDS, Floats, SkippedRows, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import CPU, MAX_SECONDS, Floats, SkippedRows, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder
 
 FIELDS = 18
 _ID, _SUBMIT, _WAIT, _RUNTIME, _ALLOCATED, _REQUESTED, _ESTIMATE, _STATUS = 0, 1, 2, 3, 4, 7, 8, 10

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from shunter.errors import InvalidInputError
+from shunter.sim._readers.header import head
 from shunter.sim._readers.source import Source
-from shunter.sim._readers.table import head
 
 SACCT_COMMAND = (
     "sacct --allusers --allocations --duplicates --parsable2 --starttime 2025-01-01 "

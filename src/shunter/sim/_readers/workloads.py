@@ -15,7 +15,8 @@ from shunter.kube.manifest import Manifest
 from shunter.kube.manifests import from_manifest
 from shunter.kube.values import timestamp
 from shunter.model.workloads import Workload
-from shunter.sim._trace import LOCAL_QUEUE, Shape, SkippedRows, Trace, TraceBuilder, UnusableRowError
+from shunter.sim._trace import LOCAL_QUEUE, Shape, SkippedRows, Trace, UnusableRowError
+from shunter.sim._trace_builder import TraceBuilder
 
 _PLACE = re.compile(r"(?:, line (\d+))?(?:, (item \d+))*$")
 

@@ -140,3 +140,26 @@ def test_a_report_without_matplotlib_names_the_install_command(trace, tmp_path, 
 def test_the_demo():
     outcome = shunter_command("demo")
     assert outcome.exit_code == 0 and "reclaim quota" in outcome.stdout and "Evicted" in outcome.stdout
+
+
+@pytest.mark.parametrize(("baseline", "variant"), [((), "forecast=on"), (("--forecast",), "forecast=off")])
+def test_the_jobs_csv_has_forecasts_for_just_the_variants_that_make_them(trace, tmp_path, baseline, variant):
+    out = tmp_path / "out.csv"
+    figures(trace, "--capacity", 8, *baseline, "--compare", variant, "--workers", 1, "--jobs-csv", out)
+    with open(out, encoding="utf-8-sig", newline="") as file:
+        first_jobs = [row["forecast_wait"] for row in csv.DictReader(file)][::3]
+    assert first_jobs == (["0", ""] if baseline else ["", "0"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--compare", "cluster=queues.yaml", "--report", "queues.yaml"),
+        ("--sweep", "nodes=a.csv,b.csv", "--jobs-csv", "b.csv"),
+        ("--find", "quotas", "--manifests", "out", "--jobs-csv", "out"),
+    ],
+)
+def test_no_output_overwrites_a_file_of_a_variant_or_a_search(trace, tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    outcome = shunter_command("simulate", trace, *options)
+    assert outcome.exit_code == 2 and "is another file of this run" in outcome.stderr

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sim_samples import jobs, write
 
-from shunter import AdmissionCheck, ClusterQueue, Cohort, Config, InvalidInputError, Preemption, simulate
+from shunter import AdmissionCheck, ClusterQueue, Cohort, Config, InvalidInputError, Policy, Preemption, simulate
 from shunter.sim import EvictionLoopError, _run, compare
 from shunter.sim._conditions import Conditions
 from shunter.sim._engine import Engine
@@ -256,3 +256,13 @@ def test_memory_is_left_out_only_while_it_is_ample(tmp_path):
     ample, scarce = (simulate(trace, capacity=f"gpu=4,memory={memory}") for memory in ("1Ti", "3000Mi"))
     assert ample.start.tolist() == simulate(trace, capacity=4).start.tolist() and "memory" in ample.notes[-1]
     assert scarce.start[:3].tolist() == [0, 1, 100] and not scarce.notes
+
+
+def test_ample_memory_still_counts_as_usage_under_a_policy(tmp_path):
+    """Team a has had less of the GPUs than b, but far more of the memory."""
+    rows = "0,1000,1,400Gi,a\n0,1000,2,1Mi,b\n1,100,16,1Mi,a\n2,100,16,1Mi,b\n"
+    later = "".join(f"{5000 + job},1,1,{2 + job}Mi,b\n" for job in range(300))
+    for text in (rows, rows + later):
+        trace = write(tmp_path, "jobs.csv", f"submit,runtime,gpus,memory,team\n{text}")
+        result = simulate(trace, capacity="gpu=16,memory=2Ti", policy=Policy(half_life=3600))
+        assert result.start[:4].tolist() == [0, 0, 1100, 1000]

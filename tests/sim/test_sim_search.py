@@ -87,3 +87,8 @@ def test_made_up_queues_are_written_with_their_policies(tmp_path):
 def test_mistakes(tmp_path, options, message):
     outcome = shunter_command("simulate", write(tmp_path, "jobs.csv", bursts(2, 2)), *options)
     assert outcome.exit_code == 2 and message in outcome.stderr
+
+
+def test_shares_by_usage_with_a_team_that_comes_only_in_the_later_half(tmp_path):
+    trace = write(tmp_path, "jobs.csv", "submit,runtime,gpus,team\n0,60,2,a\n100,60,2,a\n200,60,2,a\n300,60,2,z\n")
+    assert figures(trace, "--shares", "usage", "--find", "capacity", "--p95-under", "1s")["capacity"] == 2

@@ -76,7 +76,7 @@ def forecast(
 
     access = access_of(context)
     with no_collections():
-        clusters = load(files, changes, access)
+        clusters = load(files, changes, access, namespace)
         keys = [find_key(clusters[-1], name, namespace) for name in workload or ()]
         run = dry_run(clusters, time_at(at, clusters[0], live=access is not None))
     now = present(run, live=access is not None)

@@ -137,9 +137,10 @@ def simulate(
 
     settings = settings_in(queues, placing, policies, delays) | {"forecast": output.forecast}
     variants, goal = variants_of(varying.compare or (), varying.sweep), varying.goal()
-    for changes in variants.values():
-        Scenario().changed(settings | changes)  # A typing error shouldn't have to wait for the trace.
-    output.check(trace, *(placing.cluster or ()), *(placing.nodes or ()))
+    # A typing error shouldn't have to wait for the trace.
+    scenarios = [Scenario().changed(settings | changes) for changes in variants.values()]
+    files = [file for scenario in scenarios for file in (*scenario.cluster, *scenario.nodes)]
+    output.check(trace, *files, *(placing.cluster or ()), *(placing.nodes or ()), *filter(None, [studying.manifests]))
     studying.check(goal)
     if varying.ray:
         check_extra("--ray", "ray", "ray")

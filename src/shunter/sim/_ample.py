@@ -22,7 +22,8 @@ FEW_SHAPES = 256
 def perhaps_ample(trace: Trace, scenario: Scenario, cluster: Cluster) -> set[str]:
     """The limited resources that come in many amounts, and that bear on nothing but each queue's quota."""
     keeps_workloads = trace.shapes_are == "workloads" and not cluster.made_up
-    if len(trace.shapes) <= FEW_SHAPES or cluster.nodes or keeps_workloads or scenario.site:
+    orders_by_usage = cluster.config.policy or cluster.config.usage_sharing
+    if len(trace.shapes) <= FEW_SHAPES or cluster.nodes or keeps_workloads or orders_by_usage or scenario.site:
         return set()
     main, queues = cluster.resources[trace.resource], cluster.of_kind(ClusterQueue)
     return {

@@ -155,7 +155,7 @@ def _make_up_queues(cluster: Cluster, trace: Trace, scenario: Scenario, capacity
     for resource, amount in capacity.items():
         weights = [1.0] * len(queues)
         if scenario.shares == "usage":
-            used = np.bincount(cluster.teams.codes, trace.amounts(resource) * trace.runtime)
+            used = np.bincount(cluster.teams.codes, trace.amounts(resource) * trace.runtime, len(queues))
             weights = used.tolist() if used.any() else weights
         shares[cluster.resources[resource]] = apportion(amount, weights)
     cluster.objects.append(ResourceFlavor(FLAVOR))

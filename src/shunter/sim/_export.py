@@ -24,12 +24,13 @@ def write_jobs_csv(results: Result | Mapping[str, Outcome], path: FilePath) -> N
         # A spreadsheet that splits at semicolons would find new cells in an unquoted name.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         tables = {name: result.columns() for name, result in outcomes.items() if isinstance(result, Result)}
-        writer.writerow([*["variant"] * named, *next(iter(tables.values()), COLUMNS)])
+        headings = max(tables.values(), key=len, default=COLUMNS)  # Only some variants may have forecasts.
+        writer.writerow([*["variant"] * named, *headings])
         for name, table in tables.items():
-            variant = [_as_text(name)] * named
+            variant, blanks = [_as_text(name)] * named, [""] * (len(headings) - len(table))
             for first in range(0, len(table["id"]), _ROWS_AT_ONCE):
                 columns = (_cells(column[first : first + _ROWS_AT_ONCE]) for column in table.values())
-                writer.writerows((*variant, *row) for row in zip(*columns, strict=True))
+                writer.writerows((*variant, *row, *blanks) for row in zip(*columns, strict=True))
 
 
 def _cells(column: NDArray[Any]) -> Iterator[float | str]:

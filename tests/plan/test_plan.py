@@ -98,6 +98,10 @@ def test_placements(run):
     assert "on n2 (2), n3 (2)" in run("plan", [*racks(), *queue(), agent, gang]).stdout
 
 
+def test_an_empty_file_among_others_gets_a_warning(run):
+    assert "2.yaml: the file is empty" in run("plan", [FLAVOR, *queue()], []).stderr
+
+
 def test_mistakes_get_one_line_and_exit_2(run, tmp_path):
     cycle = [manifest("Cohort", "a", {"parentName": "b"}), manifest("Cohort", "b", {"parentName": "a"})]
     for argument, message in [

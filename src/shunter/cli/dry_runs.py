@@ -98,6 +98,9 @@ def documents_in(paths: Sequence[Path] | None) -> list["Document"]:
     documents = list(read_documents(paths or ()))
     if paths and not documents:
         raise InvalidInputError(f"there is no Kubernetes object in {', '.join(map(str, paths))}")
+    for path in paths or ():
+        if path.is_file() and not path.stat().st_size:  # as a failed `kubectl get > FILE` leaves it
+            tell("warning", f"{path}: the file is empty")
     return documents
 
 

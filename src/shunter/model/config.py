@@ -116,18 +116,3 @@ class Config(Model, frozen=True, kw_only=True):
         if self.gate("DisableWaitForPodsReady"):
             return None
         return self.pods_ready or (PodsReady() if self.controllers else None)
-
-
-# Until their importers name the new modules.
-if TYPE_CHECKING:
-    from shunter.model.config_reader import read_config as read_config
-    from shunter.model.config_reader import to_config as to_config
-    from shunter.model.validation import written_duration as written_duration
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in ("read_config", "to_config", "written_duration"):
-            raise AttributeError(name)
-        from shunter.model import config_reader
-
-        return getattr(config_reader, name)

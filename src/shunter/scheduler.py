@@ -371,9 +371,10 @@ class Scheduler(ReportCalls):
 
     @exclusive
     def _heads(self) -> list[str]:
-        """The keys that the next cycle will try."""
+        """The keys that the next cycle will try, and the parked ones that it may wake and try instead."""
         heads = (self._store.waiting.next_head(queue) for queue in self._catalog.queues.values() if queue.admitting)
-        return [slot.key for slot in heads if slot is not None]
+        woken = [] if self._cycle.watchlist is None else self._cycle.watchlist.candidates()
+        return [slot.key for slot in heads if slot is not None] + woken
 
     def _become(self, data: bytes) -> None:
         """Take on the state of a snapshot, even where `__init__` has not run."""

@@ -4,15 +4,24 @@ import random
 
 import pytest
 
-from shunter import ClusterQueue, Config, Federation, Preemption, Scheduler, Workload
+from shunter import ClusterQueue, Federation, Preemption, Scheduler, Workload
 
 MAX_CYCLES = 500
-# The federation can't foresee whom this one wakes, as docs/dispatch.md says.
-IMPROVEMENTS = [name for name in Config(improvements="all").improvements if name != "wake-what-fits"]
+
+
+class Member(Scheduler):
+    """Checks that it evicts only when it is its turn."""
+
+    def cycle(self, now):
+        decisions = super().cycle(now)
+        for victim in decisions.preempted:
+            turns = self.federation.status(victim.by).preempting
+            assert [self.federation.clusters[name] for name in turns] == [self], f"evicts for {victim.by} out of turn"
+        return decisions
 
 
 def random_cluster(rng, strategies):
-    scheduler = Scheduler({"improvements": IMPROVEMENTS, **rng.choice([{}, {"fairSharing": {}}])})
+    scheduler = Member({"improvements": "all", **rng.choice([{}, {"fairSharing": {}}])})
     preemption = Preemption(within_queue="LowerPriority", reclaim="Any")
     for team in "ab":
         quota = {"gpu": rng.randint(2, 5)}
@@ -26,6 +35,8 @@ def run(seed):
     strategies = rng.choice([["BestEffortFIFO"], ["BestEffortFIFO", "StrictFIFO"]])
     clusters = {name: random_cluster(rng, strategies) for name in "xyz"}
     federation = Federation(clusters, rng.choice(["all-at-once", "incremental"]), step=1, preemption_timeout=10**6)
+    for member in clusters.values():
+        member.federation = federation
     n_victims = 0
     for step in range(300):
         if step < 40:

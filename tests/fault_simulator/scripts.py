@@ -55,7 +55,8 @@ def fewer_steps(steps, fails):
 
 
 def simplest(value, fails):
-    while (better := next(filter(fails, simpler(value)), None)) is not None:
+    # Validation may turn a default back into what was there.
+    while (better := next((each for each in simpler(value) if each != value and fails(each)), None)) is not None:
         value = better
     return value
 

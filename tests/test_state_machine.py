@@ -11,7 +11,7 @@ from fault_simulator.world import World
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter import ClusterQueue, Config, Workload
+from shunter import ClusterQueue, Config, FairSharing, Workload
 
 pytestmark = pytest.mark.filterwarnings("ignore::shunter.ShunterWarning")
 
@@ -53,3 +53,7 @@ def test_a_fault_is_cut_down_to_a_script_that_shows_it(monkeypatch, tmp_path):
     (tmp_path / "fault.py").write_text(script)
     with pytest.raises(AssertionError, match="given quota, but not waiting: b is stopping"):
         runpy.run_path(str(tmp_path / "fault.py"))
+
+
+def test_shrinking_ends_where_a_default_is_longer_than_what_it_replaces():
+    assert scripts.simplest(FairSharing(["LessThanInitialShare"]), lambda _: True) == FairSharing()

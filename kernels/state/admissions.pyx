@@ -193,7 +193,7 @@ cdef Admission new_admission(str key, Queue home, Shape shape, int32_t n_charges
 @cython.final
 @cython.no_gc
 cdef class Eviction:
-    """A workload that the host must stop, and then `release`. `by` is the preemptor's key, if there is one."""
+    """A workload that the host must stop, and then `release`."""
 
     def __repr__(self):
         return f"Eviction({self.key!r}, by={self.by!r}, reason={self.reason!r})"
@@ -218,14 +218,7 @@ cdef tuple DECISION_MAPS = ("replaced", "unreserved", "deactivated")
 
 @cython.final
 cdef class Decisions:
-    """What the host has to do after a cycle.
-
-    admitted: workloads to start. preempted: victims to stop. evicted: workloads to stop for another reason.
-    replaced: the key of each elastic slice that is gone, with its successor's. reserved: workloads that hold
-    quota, and wait for their checks. unreserved, deactivated: the keys of those that lost such quota, and of those
-    that won't run again unless they are made active, each with the cause. changed: whether another cycle at the same
-    time could decide more.
-    """
+    """What the host has to do after a cycle."""
 
     def __cinit__(self):
         self.admitted = []

@@ -55,10 +55,12 @@ def fewer_steps(steps, fails):
 
 
 def simplest(value, fails):
-    # Validation may turn a default back into what was there.
-    while (better := next((each for each in simpler(value) if each != value and fails(each)), None)) is not None:
+    """Only what is shorter counts as simpler, since a default can be longer than what it replaces."""
+    while True:
+        shorter = (each for each in simpler(value) if len(source(each)) < len(source(value)))
+        if (better := next(filter(fails, shorter), None)) is None:
+            return value
         value = better
-    return value
 
 
 def shrink(config, steps):

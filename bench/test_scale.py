@@ -9,6 +9,7 @@ import tracemalloc
 
 import pytest
 from driver import drive, prepare
+from pressure import PREEMPTING
 from processes import python
 from scenarios import HOST, SCENARIOS
 
@@ -17,7 +18,6 @@ from shunter import (
     Cohort,
     Node,
     PodSet,
-    Preemption,
     ResourceFlavor,
     Scheduler,
     Topology,
@@ -26,7 +26,6 @@ from shunter import (
 )
 
 ONE_GPU = (PodSet({"gpu": 1}),)
-PREEMPTING = Preemption(within_queue="LowerPriority", reclaim="Any")
 
 
 def timed(function, *arguments):

@@ -26,12 +26,11 @@ def _dtypes():
     cdef FitView fit
     cdef Query query
     cdef PackView classes
-    return (
-        np.asarray(<TreeView[:1]>&tree).dtype,
-        np.asarray(<FitView[:1]>&fit).dtype,
-        np.asarray(<Query[:1]>&query).dtype,
-        np.asarray(<PackView[:1]>&classes).dtype,
-    )
+    cdef TreeView[:] trees = <TreeView[:1]>&tree
+    cdef FitView[:] fits = <FitView[:1]>&fit
+    cdef Query[:] queries = <Query[:1]>&query
+    cdef PackView[:] packs = <PackView[:1]>&classes
+    return np.asarray(trees).dtype, np.asarray(fits).dtype, np.asarray(queries).dtype, np.asarray(packs).dtype
 
 
 TREE_VIEW, FIT_VIEW, QUERY, PACK_VIEW = _dtypes()

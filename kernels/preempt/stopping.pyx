@@ -8,10 +8,15 @@ from shunter._kernels.quota.tree cimport Charge
 from shunter._kernels.state.admissions cimport Admission
 from shunter._kernels.state.attempts cimport RECLAMATION, Victim, add_victim
 from shunter._kernels.state.queues cimport Queue
-from shunter._kernels.state.running cimport Holding, running_first
+from shunter._kernels.state.running cimport Holding, evicts_before, running_first
 from shunter._kernels.state.store cimport Store
 from shunter._kernels.state.trial cimport add_usage, remove, rollback
 from shunter._kernels.state.workloads cimport Slot
+
+
+cdef extern from "<stdlib.h>":
+    # Cython's own declaration takes only comparisons that don't need the GIL.
+    void qsort(void* items, size_t count, size_t size, int (*compare)(const void*, const void*) noexcept)
 
 
 cdef int list_stopping(TreeNode* node, Victims* stopping) except -1:
@@ -27,6 +32,10 @@ cdef int list_stopping(TreeNode* node, Victims* stopping) except -1:
             add_victim(stopping, Victim(holding, node, RECLAMATION))
         holding = holding.next
     return 0
+
+
+cdef int compare_victims(const void* a, const void* b) noexcept:
+    return -1 if evicts_before((<Victim*>a).holding, (<Victim*>b).holding) else a != b
 
 
 cdef bint would_help(VictimSearch search, Holding* holding) noexcept:
@@ -88,7 +97,8 @@ cdef class Patience(Refiner):
     cdef bint search_after_stopping(self, VictimSearch search) except -1:
         cdef Victim* victim
         cdef int32_t i
-        self.list_helpful(search)
+        if self.list_helpful(search):  # The order in which queues are met isn't in a snapshot.
+            qsort(self.stopping.items, self.stopping.size, sizeof(Victim), compare_victims)
         self.complete_claims(search)
         for i in range(self.stopping.size):
             victim = &self.stopping.items[i]

@@ -196,3 +196,15 @@ def test_nodes_are_reclaimed_wherever_trying_every_set_of_victims_finds_a_way():
     outcomes = [reclaims(seed) for seed in range(150)]
     assert sum(possible for possible, _ in outcomes) > 30
     assert [seed for seed, (possible, done) in enumerate(outcomes) if possible and not done] == []
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_which_stopping_workload_a_head_counts_on_does_not_depend_on_which_queue_was_busy_first(order):
+    queues = [ClusterQueue(name, {"gpu": 4}, "lab", preemption=LOWER) for name in ("a", "b", "owner")]
+    scheduler = cluster(["await-stopping"], *queues)
+    for name in (*order, "owner"):
+        start(scheduler, job(f"of-{name}", name, 4, priority=-1 if name == "b" else 0))
+    scheduler.evict("of-a")
+    scheduler.evict("of-b")
+    scheduler.submit(job("head", "owner", 4, 1))
+    assert list(scheduler.explain("head").victims) == ["of-b"]

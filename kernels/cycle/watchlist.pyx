@@ -91,7 +91,7 @@ cdef class Watchlist:
         if cohort != NULL and cohort.parent != NULL and (reclaims or self.by_shares):
             return False
         for i in range(queue.node.n_accounts):
-            account = queue.node.accounts[i].parent
+            account = queue.node.accounts[i].parent if queue.node.accounts[i].configured else NULL
             while account != NULL and account.parent != NULL:
                 if account.guaranteed or account.ceiling < potential_of(account.parent):
                     return False

@@ -87,7 +87,7 @@ def bytes_kept(churn, rounds):
                 churn(scheduler, n)
             gc.collect()
             gc.collect()
-            sys._clear_type_cache()  # It keeps a varying number of attribute names alive.
+            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()  # They keep some attribute names alive.
             marks.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()

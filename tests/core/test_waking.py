@@ -14,7 +14,7 @@ from clusters import (
     start,
 )
 
-from shunter import ClusterQueue, PodSet, ResourceFlavor, Workload
+from shunter import ClusterQueue, Cohort, PodSet, Quota, ResourceFlavor, Workload
 
 ALL = {"improvements": "all"}
 
@@ -95,3 +95,19 @@ def test_a_finish_wakes_only_what_it_lets_start(improvements, n_woken):
     assert len(scheduler.keys("active")) == n_woken  # The cycle itself finds those that fit.
     assert scheduler.settle(6).admitted_keys == ["w7"]
     scheduler.check_invariants()
+
+
+def test_a_flavor_that_a_queue_once_had_does_not_change_what_a_finish_wakes():
+    above = [Cohort("top"), Cohort("lab", {"old": {"gpu": Quota(4, lending_limit=1)}}, "top")]
+    scheduler = scheduler_with(
+        *above, *map(ResourceFlavor, ["old", "new"]), ClusterQueue("q", {"old": {"gpu": 1}}), config=ALL
+    )
+    scheduler.submit(job("ended", "q", 1))
+    [admission] = scheduler.settle(0).admitted  # which keeps the old flavor's account open
+    scheduler.apply(ClusterQueue("q", {"new": {"gpu": 1}}, "lab"))
+    scheduler.finish(admission.key)
+    scheduler.submit_many([job("large", "q", 2), job("other", "q", 2)])
+    for each in (scheduler, scheduler.fork()):
+        each.settle(1)
+        each.finish("other")
+        assert each.state("large") == "parked"

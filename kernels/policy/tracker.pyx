@@ -25,6 +25,10 @@ cdef inline uint32_t standing_for(double seconds) noexcept:
     return bits
 
 
+cdef inline bint has_reservation(Tracker tracker, Slot slot) except -1:
+    return (tracker.overdue and slot in tracker.overdue) or (tracker.thwarted and slot in tracker.thwarted)
+
+
 @cython.final
 cdef class Tracker(Observer):
     def __cinit__(self, Settings settings, Store store not None):
@@ -78,6 +82,8 @@ cdef class Tracker(Observer):
         cdef Team team = team_of(slot.binding.queue)
         cdef Moment busy_since = team.busy_since
         step_out(self.store, slot)
+        if has_reservation(self, slot):  # It keeps that, so those that it holds back would only get in its way again.
+            self.store.waiting.cancel_wake(slot.binding.queue)
         if at_front:
             slot.arrival.standing = FRONT
         enqueue(self.store, slot, entering)
@@ -90,7 +96,7 @@ cdef class Tracker(Observer):
         if slot.phase == CHOSEN and self.index.position[slot.index] == 0:
             team.senior_left = self.store.now
         heap_remove(&team.seniors, &self.index, slot.index)
-        if (self.overdue and slot in self.overdue) or (self.thwarted and slot in self.thwarted):
+        if has_reservation(self, slot):
             self.store.waiting.wake(slot.binding.queue)
         return 0
 

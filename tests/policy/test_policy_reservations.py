@@ -115,3 +115,14 @@ def test_a_rack_is_emptied_while_the_others_go_on_being_filled():
     assert passing(scheduler, pods("4", "a", 1), pods("5", "a", 1), now=2 * DAY) == ["4"]
     scheduler.finish("1")
     assert passing(scheduler, now=2 * DAY) == ["big"]
+
+
+def test_a_reserved_workload_starts_although_one_like_it_stands_before_it():
+    scheduler = scheduler_with(ClusterQueue("q", {"gpu": 3}), config=Config(policy=Policy(patience=6)))
+    scheduler.submit_many([job("first", "q", 2, 1), job("reserved", "q", 2, created=2)])
+    scheduler.settle(100)
+    scheduler.settle(1000)
+    scheduler.submit(job("older", "q", 2, created=1))
+    scheduler.finish("first")
+    decisions = scheduler.settle(4000)
+    assert keys_of(decisions.admitted) == ["reserved"] and not decisions.changed

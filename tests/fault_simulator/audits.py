@@ -72,6 +72,12 @@ def idle_means_idle(host, now):
         assert not any(told), f"it was not ready, and yet a cycle decided: {decisions}"
 
 
+def comes_to_rest(host, now):
+    """Or `settle` would hang."""
+    host.n_calls += 2
+    assert not host.scheduler.fork().settle(now, MOST_CYCLES).changed, "the cycles don't come to rest"
+
+
 def after_a_full_wake_up(host, now):
     """What a copy decides once a new node has woken every workload."""
     host.n_calls += 3
@@ -164,7 +170,7 @@ def all_that_fits_starts(host, last):
             host.finish(key)
         for key in [key for queue in strict for key in host.pending(queue) if key in hopeless]:
             host.delete(key)
-        host.settle(last + LONGEST_DELAY, MOST_CYCLES)
+        assert not host.settle(last + LONGEST_DELAY, MOST_CYCLES).changed, "the cycles don't come to rest"
         ending = books.reserved or books.running or books.stopping
     if FOR_PROGRESS.issubset(host.config.improvements):
         starved = [key for key in books.waiting if key not in hopeless]

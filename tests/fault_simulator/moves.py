@@ -84,7 +84,8 @@ def cycle(host, world):
 
 @move(50, essential=True)
 def settle(host, world):
-    host.settle(tick(host, world), pick(world, (2, 30, 30)))
+    if host.settle(tick(host, world), most := pick(world, (2, 30, 30))).changed and most > 2:
+        host.audit("comes_to_rest", host.now)
 
 
 @move(20, essential=True)

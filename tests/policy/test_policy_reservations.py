@@ -120,9 +120,9 @@ def test_a_rack_is_emptied_while_the_others_go_on_being_filled():
 def test_a_reserved_workload_starts_although_one_like_it_stands_before_it():
     scheduler = scheduler_with(ClusterQueue("q", {"gpu": 3}), config=Config(policy=Policy(patience=6)))
     scheduler.submit_many([job("first", "q", 2, 1), job("reserved", "q", 2, created=2)])
-    scheduler.settle(100)
+    scheduler.cycle(100)
     scheduler.settle(1000)
     scheduler.submit(job("older", "q", 2, created=1))
     scheduler.finish("first")
-    decisions = scheduler.settle(4000)
+    decisions = scheduler.settle(4000, max_cycles=10)
     assert keys_of(decisions.admitted) == ["reserved"] and not decisions.changed

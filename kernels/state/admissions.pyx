@@ -16,7 +16,7 @@ from shunter.model.workloads import PodSetAssignment
 @cython.no_gc
 @cython.freelist(64)
 cdef class Admission:
-    """A workload's leave to run: in which queue, on which flavors and, with a topology, on which nodes."""
+    """A workload's permission to run: in which queue, on which flavors and, with a topology, on which nodes."""
 
     def __init__(self):
         raise TypeError("an Admission comes from Scheduler.cycle")

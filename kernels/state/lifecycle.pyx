@@ -29,7 +29,7 @@ TRANSITIONS = {
     WAITING:    (HELD, CHOSEN),                                # a place in its queue, and perhaps a claim
     CHOSEN:     (RESERVED, RUNNING, WAITING, GROWING),         # its turn in the cycle that is under way
     RESERVED:   (RUNNING, STOPPING, NEW, GONE),                # quota, a place in eviction order, and perhaps nodes
-    RUNNING:    (GROWING, STOPPING, NEW, GONE),                # those, and leave to start
+    RUNNING:    (GROWING, STOPPING, NEW, GONE),                # those, and permission to start
     GROWING:    (RUNNING, CHOSEN),                             # all that RUNNING and WAITING do
     STOPPING:   (RESERVED, RUNNING, NEW, GONE),                # what it held when it was evicted, unless forfeited
     GONE:       (NEW,),                                        # nothing: a replaced slice returns if the next fails

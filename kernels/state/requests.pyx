@@ -108,6 +108,8 @@ def evict(Store store not None, Slot slot not None, double not_before):
         require(is_holding(slot), slot, "running, so it can't be evicted")
         lifecycle.evict(store, slot, "Requested", None)
     slot.details.not_before = max(slot.details.not_before, not_before)
+    if not_before > store.now and is_supervised(slot):
+        slot.details.supervision.backoff = False  # Deactivation would end that, and the host's delay with it.
     store.touch()
 
 

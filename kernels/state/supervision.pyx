@@ -133,7 +133,7 @@ cdef int follow(Store store, Slot slot) except -1:
     if usage is not supervision.usage and usage is not None:
         usage.change_penalty(0, supervision.penalty)
         supervision.live = 0
-    if usage is not None and live != supervision.live:
+    if usage is not None:
         usage.change_live(store.meter, supervision.live, live)
     supervision.usage, supervision.live = usage, live
     if slot.admission is None and supervision.penalty and not slot.spec.active:

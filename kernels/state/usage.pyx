@@ -78,6 +78,8 @@ cdef class LocalUsage:
         return (consumed_after(self, meter, time_to_last_sample(self, meter)) + self.penalties) / self.weight
 
     cdef void change_live(self, UsageMeter meter, double before, double after) noexcept:
+        if before == after:
+            return  # Decay in two steps rounds otherwise than in one, which would break a tie.
         cdef double elapsed = time_to_last_sample(self, meter)
         self.consumed = consumed_after(self, meter, elapsed)
         self.sampled_at += elapsed

@@ -175,7 +175,7 @@ cdef class GangLayout(Layout):
         if placed is None or placed.devices is None:
             return {}
         pods = placed.pod_devices()
-        return {name: tuple([pod[name] for pod in pods]) for name in placed.kind.devices}
+        return {name: tuple([pod[name] for pod in pods]) for name in placed.kind.devices if pods}
 
     def assignment(self, pod_sets):
         """{pod set: {host, or level values joined with "/": pods}}."""

@@ -1,7 +1,7 @@
 """Short runs of ordinary calls, each of a kind that is easy to get wrong. Host checks every call against its books."""
 
 import pytest
-from clusters import job, keys_of, racks, scheduler_with
+from clusters import HOST, job, keys_of, racks, scheduler_with
 from fault_simulator import Host
 
 from shunter import (
@@ -10,6 +10,7 @@ from shunter import (
     Config,
     LocalQueue,
     PodSet,
+    PodsReady,
     Policy,
     Preemption,
     TopologyRequest,
@@ -166,3 +167,38 @@ def test_a_victim_that_has_used_less_does_not_get_the_claimed_room_back():
     assert keys_of(host.settle(1.0).preempted) == ["victim"]
     host.release("victim")
     assert keys_of(host.settle(2.0).admitted) == ["urgent"]
+
+
+def test_deactivation_ends_a_backoff_but_not_a_delay_that_the_host_has_asked_for():
+    scheduler = scheduler_with(ClusterQueue("q", {"gpu": 1}), config=Config(pods_ready=PodsReady(timeout=20)))
+    scheduler.submit(job("a", "q", 1))
+    scheduler.settle(0)
+    assert keys_of(scheduler.settle(20).evicted) == ["a"]
+    scheduler.evict("a", not_before=50)
+    scheduler.release("a")
+    scheduler.update("a", active=False)
+    scheduler.update("a", active=True)
+    assert not scheduler.settle(49).admitted
+    assert keys_of(scheduler.settle(80).admitted) == ["a"]
+
+
+def test_a_workload_that_never_ran_leaves_equal_usages_equal_in_a_fork():
+    lanes = [LocalQueue(name, "q", namespace="ml", consumed={"gpu": 2}) for name in "ab"]
+    config = Config(usage_sharing=UsageSharing(5, interval=3))
+    scheduler = scheduler_with(ClusterQueue("q", usage_based=True), *lanes, config=config)
+    scheduler.settle(6)
+    scheduler.submit_many([job("first", "a", 1, namespace="ml"), job("gone", "a", 1, namespace="ml", time_limit=10)])
+    scheduler.submit(job("second", "b", 1, namespace="ml"))
+    scheduler.cycle(17)
+    for each in (scheduler.fork(), scheduler):
+        each.delete("gone")
+        each.cycle(61)
+        assert each.pending("q") == ["first", "second"]
+
+
+def test_a_pod_set_that_was_given_no_nodes_has_no_devices():
+    scheduler = scheduler_with(*racks(1), ClusterQueue("q", {"f": {"gpu": 1}}), config=Config(devices=["gpu"]))
+    pairs = TopologyRequest(slices=[(HOST, 2)])
+    scheduler.submit(Workload("a", "q", [PodSet({"gpu": 1}, 4, min_count=1, topology=pairs)]))
+    [held] = scheduler.settle(0).admitted[0].pod_sets
+    assert (held.count, held.domains, held.devices) == (1, {}, {})

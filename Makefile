@@ -20,11 +20,11 @@ demo: build
 test: tools
 	$(BIN)/pytest -q --numprocesses=2 --dist=loadfile $(TEST)
 
-# Builds a wheel from the sdist, and runs the demo and the tutorials from it, outside the checkout.
-test-wheel: tools
-	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-	$(BIN)/python -m build --outdir $$scratch/dist . && $(PYTHON) -m venv $$scratch/venv && \
-	$$scratch/venv/bin/pip install --quiet pytest "$$(echo $$scratch/dist/*.whl)[report]" && \
+# Builds the sdist and a wheel from that in dist/, and runs the demo and the tutorials from it, outside the checkout.
+test-wheel:
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && rm -rf dist && \
+	$(PYTHON) -m venv $$scratch/venv && $$scratch/venv/bin/pip install --quiet build pytest && \
+	$$scratch/venv/bin/python -m build . && $$scratch/venv/bin/pip install --quiet "$$(echo dist/*.whl)[report]" && \
 	tar -cf - docs/tutorials tests/test_tutorials.py | tar -xf - -C $$scratch && cd $$scratch && \
 	venv/bin/shunter demo && venv/bin/pytest -q tests/test_tutorials.py
 

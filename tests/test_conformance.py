@@ -17,9 +17,9 @@ from shunter import Replayer, Scheduler
 
 GROUPS = ["quota", "preemption", "fair-sharing", "topology", "topology-preemption", "elastic", "node-failure", "mixed"]
 LIFE_CYCLE = ["checks", "timeouts", "usage-sharing"]
-GENERATED = [f"random/{group}.jsonl.gz" for group in GROUPS]
+GENERATED = [f"random/{group}.jsonl.gz" for group in GROUPS + LIFE_CYCLE]
 UPSTREAM = [f"upstream/{group}.jsonl.gz" for group in ("quota", "preemption", "fair-sharing", "topology")]
-STEP_BY_STEP = [*GENERATED, *UPSTREAM, *(f"random/{group}.jsonl.gz" for group in LIFE_CYCLE), "differences.jsonl"]
+STEP_BY_STEP = [*GENERATED, *UPSTREAM, "differences.jsonl"]
 CHECKS = {
     "every step": STEP_BY_STEP,
     "every step, restarting after each cycle": ["--restart", *STEP_BY_STEP],

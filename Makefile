@@ -89,7 +89,7 @@ $(VENV)/.built: pyproject.toml setup.py $(KERNELS)
 define install
 $(PYTHON) -m venv $(VENV)
 $(BIN)/pip install --quiet 'pip>=25.1' 'setuptools>=77' 'Cython>=3.3'
-@echo "Compiling the kernels; this takes a minute or two, once."
+@echo "Compiling the kernels; this takes about two minutes, once."
 $(BIN)/pip install --quiet --no-build-isolation --editable '.[report]'
 endef
 

@@ -137,7 +137,8 @@ with shunter.Runner([shunter.ClusterQueue("a", {"cpu": 1})], grace_period=1) as 
         os.read(0, 1)
         os._exit(0)
     print(flush=True)
-    job.result()
+    while not job.done():  # Python misses a signal that comes just as it begins to wait for a lock.
+        time.sleep(0.01)
 """
 
 
@@ -152,6 +153,34 @@ def test_commands_end_with_their_host(tmp_path, death):
         pid_in(tmp_path / "asked")
         host.send_signal(death)  # a second Ctrl-C, within the grace period
         until(lambda: not any(map(is_alive, pids)))
+
+
+FORKING_HOST = f"""
+import os, threading, time, shunter
+from concurrent.futures import wait
+starting = threading.Event()
+
+class SlowFolder:  # Popen asks for the path while it has both ends of its pipes.
+    def __fspath__(self):
+        starting.set()
+        time.sleep(0.2)
+        return "/"
+
+with shunter.Runner([shunter.ClusterQueue("a", dict(cpu=1))]) as runner:
+    options = dict(cwd=SlowFolder(), capture_output=True, text=True)
+    job = runner.submit_process(["pwd"], queue="a", requests=dict(cpu=1), **options)
+    starting.wait()
+    if not os.fork():
+        os.read(0, 1)
+        os._exit(0)
+    print(job.result().stdout.strip() if wait([job], {PATIENCE}).done else "stuck")
+"""
+
+
+def test_a_fork_does_not_hold_up_a_command_that_is_starting():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", FORKING_HOST], **pipes) as host:
+        assert host.stdout.readline() == b"/\n"
 
 
 @pytest.mark.parametrize(

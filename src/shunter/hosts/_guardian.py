@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import threading
+from typing import Any
 
 from shunter.hosts import _family
 from shunter.hosts._family import Family
@@ -14,9 +15,14 @@ from shunter.hosts._family import Family
 
 class _Guardian:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # With a preexec_fn, `launch` itself runs the hooks of a fork.
         self._families: dict[str, Family] = {}
         self._helper: subprocess.Popen[bytes] | None = None
+
+    def launch(self, command: Any, **options: Any) -> subprocess.Popen[Any]:
+        """Start a command while no other thread forks: `Popen` would wait on a pipe that the fork has inherited."""
+        with self._lock:
+            return subprocess.Popen(command, **options)
 
     def watch(self, family: Family) -> None:
         """Begin to guard a family, or pass on what has been learnt of it."""
@@ -69,9 +75,13 @@ class _Guardian:
         if self._helper is not None and self._helper.stdin is not None:
             self._helper.stdin.close()
             self._helper.returncode = 0  # It is no child of the fork's.
-        self._lock, self._families, self._helper = threading.Lock(), {}, None
+        self._lock, self._families, self._helper = threading.RLock(), {}, None
 
 
 guardian = _Guardian()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=guardian._leave_to_parent)
+    os.register_at_fork(
+        before=lambda: guardian._lock.acquire(),
+        after_in_parent=lambda: guardian._lock.release(),
+        after_in_child=guardian._leave_to_parent,
+    )

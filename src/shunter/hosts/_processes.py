@@ -50,7 +50,7 @@ def run_process(
     with contextlib.ExitStack() as stack:
         stack.callback(guardian.forget, family)
         guardian.watch(family)  # First, since this process may be killed at any moment.
-        process = stack.enter_context(subprocess.Popen(command, **{**options, "env": environment}))
+        process = stack.enter_context(guardian.launch(command, **{**options, "env": environment}))
         try:
             family.group, family.born = process.pid, birth_of(process.pid)
             guardian.watch(family)

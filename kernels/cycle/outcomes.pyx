@@ -32,6 +32,13 @@ cdef int recall_progress(Store store, Attempt attempt) except -1:
     return 0
 
 
+cdef inline bint may_have_missed_room(Attempt attempt) noexcept:
+    """Whether the flavors that the search passed over in earlier cycles are not known to be full."""
+    if attempt.slot.details is None or attempt.slot.details.progress is None:
+        return False
+    return attempt.slot.details.progress.had_fit or attempt.generation > attempt.slot.details.progress.generation
+
+
 cdef bint record_progress(Store store, Attempt attempt) except -1:
     """Remember where the flavor search stopped, and say whether flavors are left."""
     cdef int32_t i, n_needs = attempt.shape.n_needs
@@ -50,7 +57,7 @@ cdef bint record_progress(Store store, Attempt attempt) except -1:
     progress.cycle = store.cycles
     cdef Progress earlier = details_of(attempt.slot).progress
     progress.steps = 0 if earlier is None else min(earlier.steps + 1, MAX_SEARCH_STEPS)
-    progress.had_fit = attempt.outcome != BLOCKED or (earlier is not None and earlier.had_fit)
+    progress.had_fit = attempt.outcome != BLOCKED or may_have_missed_room(attempt)
     attempt.slot.details.progress = progress
     return True
 
@@ -87,7 +94,7 @@ cdef int commit(Store store, Attempt attempt, Decisions decisions) except -1:
             slot.details.progress = None
         return 0
     cdef bint resumed = slot.details is not None and slot.details.progress is not None
-    cdef bint had_fit = resumed and slot.details.progress.had_fit
+    cdef bint missed_room = may_have_missed_room(attempt)
     cdef bint flavors_left = record_progress(store, attempt)
     if resumed or flavors_left:
         decisions.changed |= search_goes_on(store, attempt.queue, resumed, flavors_left)
@@ -96,7 +103,7 @@ cdef int commit(Store store, Attempt attempt, Decisions decisions) except -1:
         if store.rules.end_flavor_search:
             if flavors_left and has_gone_round(attempt):
                 slot.details.progress, flavors_left = None, False
-            flavors_left |= had_fit  # The flavors that it passed over are not known to be full.
+            flavors_left |= missed_room
         if attempt.queue.policy.strategy == BEST_EFFORT and not flavors_left:
             park_class(store, slot)
     return 0

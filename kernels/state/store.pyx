@@ -36,7 +36,7 @@ cdef class Store:
         self.rules, self.readiness, self.meter = rules, readiness, meter
         self.tree = QuotaTree()
         self.table = SlotTable()
-        self.waiting = WaitingSet(self.table, rules.park_slices_alone, meter)
+        self.waiting = WaitingSet(self.table, rules.park_slices_alone, rules.end_flavor_search, meter)
         self.timers = Timers()
         self.shapes = ShapeTable(compile_shape)
         self.trial = Trial()

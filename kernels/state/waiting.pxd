@@ -19,6 +19,7 @@ cpdef enum Entering:
 cdef class WaitingSet:
     cdef SlotTable table
     cdef bint slices_alone  # the improvement park-slices-alone
+    cdef bint wakes_searches  # the improvement end-flavor-search: a wake-up outdates flavor searches that are under way
     cdef UsageMeter meter  # or None
     cdef ClassTable classes
     cdef list listed       # queues that may have a head; the others leave when they are next looked at
@@ -44,6 +45,7 @@ cdef class WaitingSet:
     cpdef int wake(self, QuotaNode node) except -1
     cdef int gather_wakes(self) except -1
     cdef int forget_wakes(self) except -1
+    cdef int outdate_searches(self, bint everywhere) except -1
     cdef int cancel_wake(self, Queue queue) except -1
     cpdef int64_t n_waking(self, Queue queue) except -1
     cdef void start_watching(self) except *

@@ -39,10 +39,10 @@ cdef inline void count(Queue queue, EquivalenceClass group, bint active, int64_t
 
 @cython.final
 cdef class WaitingSet:
-    def __cinit__(self, SlotTable table not None, bint slices_alone, UsageMeter meter):
+    def __cinit__(self, SlotTable table not None, bint slices_alone, bint wakes_searches, UsageMeter meter):
         self.meter = meter
         self.table = table
-        self.slices_alone = slices_alone
+        self.slices_alone, self.wakes_searches = slices_alone, wakes_searches
         self.classes = ClassTable()
         self.listed = []
         self.woken = []
@@ -291,11 +291,12 @@ cdef class WaitingSet:
     cpdef int apply_wakes(self) except -1:
         """O(the classes that wake)."""
         cdef QuotaNode node, root
-        if self.wake_everyone:
+        cdef bint everywhere = self.wake_everyone
+        if everywhere:
             self.wake_everyone = False
             for node in list(self.sleepers):
                 self.wake(node)
-        if not self.woken:
+        elif not self.woken:
             return 0
         for node in self.woken:
             root = <QuotaNode>node.node.root.owner
@@ -303,7 +304,23 @@ cdef class WaitingSet:
                 for queue in root.sleepers:
                     self.wake_queue(<Queue>queue)
                 truncate(root.sleepers, 0)
+        if self.wakes_searches:
+            self.outdate_searches(everywhere)
         return self.forget_wakes()
+
+    cdef int outdate_searches(self, bint everywhere) except -1:
+        """A head that is between two flavors is not parked, and would otherwise miss the wake-up."""
+        cdef QuotaNode root
+        cdef Queue queue
+        if everywhere:
+            for queue in self.listed:
+                queue.generation += queue.n_active and queue.node.admitting
+            return 0
+        self.gather_wakes()
+        for root in self.woken:
+            root.node.outdated += root.wakes > 0
+            root.wakes = 0
+        return 0
 
     cdef Slot head(self, Queue queue):
         """The workload that the queue offers to the cycle. It must have an active one."""

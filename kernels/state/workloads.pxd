@@ -82,7 +82,7 @@ cdef class Progress:
     cdef int64_t generation   # of the queue, then
     cdef int64_t cycle
     cdef int32_t steps        # since the search stood at the first flavors
-    cdef bint had_fit         # in one of those steps, and lost its turn or failed to start
+    cdef bint had_fit         # or may have by now, in a flavor that those steps have passed over
 
 
 cdef class EvictionRound:

@@ -204,6 +204,29 @@ def test_a_flavor_search_that_goes_round_does_not_block_its_queue(improvements, 
     assert keys_of(scheduler.settle(0).admitted) == admitted
 
 
+@pytest.mark.parametrize("holder", ["q", "neighbour"])
+@pytest.mark.parametrize(("improvements", "admitted"), [([], []), (["end-flavor-search"], ["pair"])])
+def test_room_that_comes_free_during_a_flavor_search_is_not_missed(improvements, admitted, holder):
+    quota = {"one": {"gpu": 2}, "two": {"gpu": 0}}
+    queues = ClusterQueue("q", quota, "lab"), ClusterQueue("neighbour", {"one": {"gpu": 0}}, "lab")
+    scheduler = start(cluster(improvements, *map(ResourceFlavor, quota), *queues), job("early", holder, 1))
+    scheduler.submit(Workload("pair", "q", [PodSet({"gpu": 1}, name=name) for name in "ab"]))
+    assert not scheduler.cycle(1).admitted  # The search will go on from the second flavor.
+    scheduler.finish("early")
+    assert keys_of(scheduler.settle(2).admitted) == admitted
+
+
+@pytest.mark.parametrize(("improvements", "admitted"), [([], []), (["end-flavor-search"], ["pair"])])
+def test_a_node_that_comes_during_a_flavor_search_is_not_missed(improvements, admitted):
+    *objects, last_node = racks(2, gpu=1, flavor="one")
+    queue = ClusterQueue("q", {"one": {"gpu": 2}, "two": {"gpu": 0}})
+    pair = Workload("pair", "q", [PodSet({"gpu": 1}, name=name) for name in "ab"])
+    scheduler = cluster(improvements, *objects, ResourceFlavor("two", topology="fabric"), queue, pair)
+    assert not scheduler.cycle(1).admitted
+    scheduler.apply(last_node)
+    assert keys_of(scheduler.settle(2).admitted) == admitted
+
+
 @pytest.mark.parametrize("improvements", [[], ["no-overcommit"]])
 def test_nobody_starts_in_room_that_a_victim_still_holds(improvements):
     quotas = {"a": 3, "b": 1, "c": 2, "d": 2}

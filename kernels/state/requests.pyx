@@ -44,7 +44,8 @@ def build_admission(Store store not None, str key not None, Queue queue not None
 def adopt(Store store not None, workload, status, reclaimed, Admission admission):
     """Enter a new workload that has a status: holding `admission`, or else waiting."""
     cdef Slot slot = store.new_slot(workload, reclaimed)
-    if (admission is not None and admission.home.supervised) or store.rules.controllers or has_history(status):
+    cdef bint in_supervised_queue = admission is not None and admission.home.supervised
+    if is_supervised(slot) or in_supervised_queue or store.rules.controllers or has_history(status):
         take_over_history(store, slot, status)
     if status.requeued_at is not None:
         slot.arrival.time, slot.arrival.dated = status.requeued_at, True

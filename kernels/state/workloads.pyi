@@ -18,6 +18,7 @@ class Supervision:
     selectors: dict[str, Mapping[str, Mapping[str, str]]] | None
     retry_at: float
     was_reserved: bool
+    started_at: float
     run_seconds: float
     ready: bool | None
     ready_changed_at: float

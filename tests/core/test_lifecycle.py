@@ -9,6 +9,7 @@ from shunter import (
     ClusterQueue,
     Config,
     LocalQueue,
+    PodSetAssignment,
     PodsReady,
     ResourceFlavor,
     ResourceGroup,
@@ -16,6 +17,7 @@ from shunter import (
     StateError,
     UsageSharing,
     Workload,
+    WorkloadStatus,
 )
 from shunter._kernels.state import lifecycle
 
@@ -142,3 +144,15 @@ def test_who_has_used_less_goes_first_whatever_the_priority():
     scheduler.submit(Workload("a", "heavy", {"gpu": 4}, priority=9, namespace="lab"))
     scheduler.submit(Workload("b", "light", {"gpu": 4}, namespace="lab"))
     assert scheduler.settle(0).admitted_keys == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("times", "started_at"), [({"admitted_at": 100}, 100), ({"admitted_at": 100, "started_at": 130}, 130), ({}, 150)]
+)
+def test_the_time_limit_of_an_adopted_workload_counts_from_its_start(times, started_at):
+    status = WorkloadStatus(queue="q", assignments=[PodSetAssignment("main", 1, {"gpu": "f"}, {"gpu": 1})], **times)
+    scheduler = scheduler_with(ResourceFlavor("f"), ClusterQueue("q", {"f": {"gpu": 1}}))
+    scheduler.submit(Workload("old", "q", {"gpu": 1}, status=status, time_limit=60))
+    scheduler.cycle(150)
+    assert scheduler.workload_status("old").started_at == started_at
+    assert scheduler.next_deadline() == started_at + 60

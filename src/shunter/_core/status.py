@@ -59,6 +59,8 @@ def workload_status(slot: Slot) -> WorkloadStatus:
             "reserved": reserved,
             "started_at": None if reserved else admission.at,
         }
+        if supervision is not None and isfinite(supervision.started_at) and not reserved:
+            fields["started_at"] = supervision.started_at  # later, if it was adopted without a time
     if supervision is not None:
         selectors: dict[str, dict[str, str]] = {}
         for by_pod_set in (supervision.selectors or {}).values():

@@ -8,6 +8,7 @@ from shunter._kernels.base.heap cimport Heap
 from shunter._kernels.policy.run_times cimport RunTimes
 from shunter._kernels.quota.decay cimport retained
 from shunter._kernels.quota.tree cimport Amount, QuotaNode, TreeNode
+from shunter._kernels.state.running cimport Holding
 from shunter._kernels.state.shapes cimport Shape
 from shunter._kernels.state.workloads cimport Moment
 
@@ -54,6 +55,7 @@ cdef class Team:
 
 
 cdef double size_of(Shape shape, TreeNode* queue) noexcept
+cdef double size_held(Holding* holding, TreeNode* queue) noexcept
 
 
 cdef inline Team team_of(QuotaNode node):

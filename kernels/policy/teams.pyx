@@ -45,6 +45,19 @@ cdef double size_of(Shape shape, TreeNode* queue) noexcept:
     return size
 
 
+cdef double size_held(Holding* holding, TreeNode* queue) noexcept:
+    """The same for what one holds, which is less than it asked for if pods were dropped or are done."""
+    cdef double amount, size = 0
+    cdef int32_t i, j
+    for i in range(holding.n_charges):
+        amount = 0
+        for j in range(i, holding.n_charges):
+            if holding.charges[j].account.resource == holding.charges[i].account.resource:
+                amount += as_double(holding.charges[j].amount)
+        size = max(size, share_of_resource(queue, holding.charges[i].account.resource, amount))
+    return size
+
+
 @cython.final
 @cython.no_gc
 cdef class Team:

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport qsort
 
 from shunter._kernels.base.buffers cimport reserve
-from shunter._kernels.policy.teams cimport size_of
+from shunter._kernels.policy.teams cimport size_held
 from shunter._kernels.preempt.eligibility cimport (
     Terms, borrows_contested, first_candidate, is_contested, next_candidate, terms_for,
 )
@@ -139,7 +139,7 @@ cdef class GentleVictims(Refiner):
         if self.tracker.checkpoints:
             saved = max(saved, self.tracker.checkpoints.get(slot, saved))
         cdef double unsaved = 0 if slot.phase == RESERVED else min(max(self.tracker.store.now - saved, 0), 1e12)
-        return size_of(slot.admission.shape, search.preemptor.home) * (unsaved + RESTART) / freed_part
+        return size_held(holding, search.preemptor.home) * (unsaved + RESTART) / freed_part
 
     cdef bint search_among(self, VictimSearch search, int32_t mark, int32_t n_shown) except -1:
         cdef int32_t i

@@ -3,7 +3,7 @@
 import pytest
 from clusters import job, keys_of, scheduler_with, start
 
-from shunter import ClusterQueue, Config, FairSharing, Policy, Preemption, Scheduler, StateError
+from shunter import ClusterQueue, Config, FairSharing, PodSet, Policy, Preemption, Scheduler, StateError, Workload
 
 HOUR, DAY = 3600, 86400
 
@@ -26,6 +26,12 @@ def victims(scheduler, gpu, now=DAY, queue="q"):
 )
 def test_no_big_victim_where_a_small_one_would_do(policy, gpu, expected):
     assert victims(running(job("probe", "q", 1), job("train", "q", 15), policy=policy), gpu) == expected
+
+
+def test_a_victim_loses_the_work_of_only_those_pods_that_still_run():
+    scheduler = running(Workload("dwindling", "q", PodSet({"gpu": 1}, 8)), job("steady", "q", 4), gpu=12)
+    scheduler.reclaim("dwindling", 7)
+    assert victims(Scheduler.restore(scheduler.snapshot()), 8) == victims(scheduler, 8) == ["dwindling"]
 
 
 def test_a_lower_priority_goes_first_whatever_it_loses():

@@ -86,6 +86,12 @@ def after_a_full_wake_up(host, now):
     return woken.settle(now, 50)
 
 
+def has_blocked_head(host):
+    """Whether a settled scheduler has a head that fails and is not parked."""
+    queues = [name for name, queue in host.books.of_kind("ClusterQueue").items() if queue.strategy != "BestEffortFIFO"]
+    return any(host.state(key) == "active" for queue in queues for key in host.pending(queue))
+
+
 def nothing_that_fits_is_parked(host, now, ending):
     """An admission wakes nobody, though it may give one a victim, so preemptors count only if none has happened."""
     if host.settle(now, 50).changed or not FOR_PROGRESS | {"wake-what-fits"} <= set(host.config.improvements):
@@ -93,8 +99,11 @@ def nothing_that_fits_is_parked(host, now, ending):
     if host.config.policy:  # It turns wake-what-fits off, and its reservations move with the clock, which wakes nobody.
         return
     before = after_a_full_wake_up(host, now)
-    assert before.preempted or not (before.admitted or before.reserved), f"it fits, and stayed parked: {before}"
-    if ending in host.books.running and not before.preempted:
+    started = [each.key for each in before.admitted + before.reserved]
+    if has_blocked_head(host):  # Room is kept for it, but not in a cycle in which a woken workload is the head.
+        started = [key for key in started if host.state(key) != "active"]
+    assert before.preempted or not started, f"it fits, and stayed parked: {before}"
+    if ending in host.books.running and not (before.preempted or before.admitted or before.reserved):
         host.finish(ending)
         decisions = host.settle(now, 50)
         if not (decisions.changed or any(getattr(decisions, name) for name in NEWS)):
